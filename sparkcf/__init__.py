@@ -1,0 +1,1 @@
+"""Collaborative filtering on Apache Spark, with Delta tables out."""

@@ -1,0 +1,1 @@
+"""Files and tables in, one checked ratings DataFrame out."""

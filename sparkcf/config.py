@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from sparkcf.errors import SparkcfError
 
@@ -43,6 +43,37 @@ class InputSettings(Section):
     layout: Literal["long", "matrix"] = "long"
     missing: Annotated[tuple[str, ...], Commas] = ()
     max_rejected: Share = 0.01
+    decimal: Literal["point", "comma"] | None = None
+    time_format: str | None = None
+
+    @field_validator("columns")
+    @classmethod
+    def _known_roles(cls, columns: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        parts = [column.partition("=") for column in columns or ()]
+        roles = [role.strip().lower() for role, _, _ in parts]
+        named = [role for role in roles if role != "-"]
+        if set(named) - {"user", "item", "rating", "time"} or len(set(named)) < len(named):
+            raise ValueError("input.columns takes user, item, rating and time, each at most once, and - to skip one")
+        if len({equals for _, equals, _ in parts}) > 1:
+            raise ValueError("input.columns takes either roles in file order or ROLE=NAME entries, not both")
+        return tuple(role + equals + name.strip() for role, (_, equals, name) in zip(roles, parts, strict=True)) or None
+
+    @field_validator("separator")
+    @classmethod
+    def _spelt_separator(cls, separator: str | None) -> str | None:
+        if separator and set(separator) & set('"\r\n'):
+            raise ValueError("input.separator cannot hold a quote or a line end")
+        spelt = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+        return spelt.get(separator.lower(), separator) if separator else None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"input.encoding={encoding} is not an encoding; try cp1252, latin-1 or utf-16") from None
+        return encoding
 
     @model_validator(mode="after")
     def _scale_rises(self) -> Self:

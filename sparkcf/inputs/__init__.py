@@ -1,1 +1,7 @@
-"""Files and tables in, one checked ratings DataFrame out."""
+"""Files and tables in, checked DataFrames out."""
+
+from sparkcf.inputs.checks import Ratings
+from sparkcf.inputs.lists import read_ids, read_pairs, read_titles
+from sparkcf.inputs.ratings import check_ratings, read_history, read_ratings
+
+__all__ = ["Ratings", "check_ratings", "read_history", "read_ids", "read_pairs", "read_ratings", "read_titles"]

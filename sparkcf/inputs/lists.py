@@ -1,0 +1,71 @@
+"""The files that go with a model: pairs to predict, lists of ids, and titles."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkcf.config import InputSettings
+from sparkcf.errors import SparkcfError
+from sparkcf.inputs import values
+from sparkcf.inputs.columns import Roles, id_column, pair_roles, title_roles
+from sparkcf.inputs.faults import FATAL, OPEN_QUOTE, SKIPPED, across_lines, examples, refusal
+from sparkcf.inputs.files import explained
+from sparkcf.inputs.parse import reading, stack
+from sparkcf.inputs.ratings import log_reading
+from sparkcf.inputs.sources import Reading, open_source
+from sparkcf.inputs.table import Table
+
+
+def read_pairs(spark: SparkSession, source: str, settings: InputSettings) -> DataFrame:
+    """`user` and `item`. A row that lacks either is an error."""
+    pairs = _read(spark, source, Reading(settings, side=True), lambda table: pair_roles(table, settings))
+    if pairs is None:
+        raise SparkcfError(f"{source} holds no pairs: it is empty.")
+    return pairs
+
+
+def read_ids(spark: SparkSession, source: str, role: Literal["user", "item"], settings: InputSettings) -> DataFrame:
+    """One column named `role`. An empty file gives no rows."""
+    how = Reading(settings, "ids", side=True)
+    ids = _read(spark, source, how, lambda table: {role: id_column(table, role, settings)})
+    return spark.range(0).select(F.col("id").cast("string").alias(role)) if ids is None else ids
+
+
+def read_titles(spark: SparkSession, source: str, settings: InputSettings) -> DataFrame:
+    """`item` and `title`, both text, with one row for each item that has a title."""
+    titles = _read(spark, source, Reading(settings, side=True), lambda table: title_roles(table, settings))
+    if titles is None:
+        raise SparkcfError(f"{source} holds no titles: it is empty.")
+    titled = titles.where(F.col("title") != "")
+    return titled.groupBy(F.col("item").cast("string").alias("item")).agg(F.min("title").alias("title"))
+
+
+def _read(spark: SparkSession, source: str, how: Reading, assign: Callable[[Table], Roles]) -> DataFrame | None:
+    def read(multiline: bool) -> DataFrame | None:
+        tables = open_source(spark, source, replace(how, multiline=multiline)).tables
+        if not tables:
+            return None
+        frame = stack([_select(table, assign(table)) for table in tables])
+        if faulty := examples(frame.where(F.col("fault") != SKIPPED), 1):
+            # The rest of a quoted cell looks like a faulty row, and may be met first.
+            opened = examples(frame.where(F.col("fault") == OPEN_QUOTE), 1)
+            raise refusal((opened or faulty)[0], how.settings)
+        return frame.where(F.col("fault").isNull()).drop("file", "row", "fault")
+
+    with explained(source):
+        return across_lines(read)
+
+
+def _select(table: Table, roles: Roles) -> DataFrame:
+    log_reading(reading(table, roles))
+    ids = {role: values.id_cell(table, position) for role, position in roles.items() if role != "title"}
+    frame = table.frame.withColumns(ids)
+    fault = F.coalesce("fault", *(values.id_fault(table, role) for role in ids))
+    if "title" in roles:
+        # Titles are only shown to people, so a row that gives none is left out.
+        frame = frame.withColumn("title", values.trimmed(table.cell(roles["title"]).cast("string")))
+        fault = F.when(fault.isin(*FATAL), fault).when(fault.isNotNull(), SKIPPED)
+    return frame.select("file", "row", fault.alias("fault"), *roles)

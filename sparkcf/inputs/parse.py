@@ -1,0 +1,98 @@
+"""A table with known roles into rows of user, item, rating and time, each with its fault if it has one."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import IntegralType, StringType
+
+from sparkcf.config import InputSettings
+from sparkcf.inputs import values
+from sparkcf.inputs.columns import Roles
+from sparkcf.inputs.faults import SKIPPED, UNCLEAR_NUMBER, UNCLEAR_TIME
+from sparkcf.inputs.names import is_count, is_number
+from sparkcf.inputs.table import Table
+
+NO_TIME = ("", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "null", "NULL", "None", "\\N")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    frame: DataFrame  # file, row, fault, user, item, rating, and perhaps time and zoned
+    reading: dict[str, Any]
+    rated: bool  # has a rating column
+    counted: bool = False  # whose name says that it holds counts
+
+
+def parse_long(table: Table, roles: Roles, settings: InputSettings) -> Parsed:
+    columns = {role: values.id_cell(table, roles[role]) for role in ("user", "item")}
+    texts = {role for role in roles.keys() - columns if isinstance(table.types[roles[role]], StringType)}
+    frame = table.frame.withColumns(
+        columns | {f"{role}_text": values.trimmed(table.cell(roles[role])) for role in texts}
+    )
+    faults = [F.col("fault"), values.id_fault(table, "user"), values.id_fault(table, "item")]
+    counted = "rating" in roles and is_count(table.name(roles["rating"]))
+    if "rating" in texts:
+        sample = table.values(roles["rating"]) if table.is_text else []
+        frame, fault = with_text_rating(frame, table, sample, settings, counted)
+        faults.append(fault)
+    elif "rating" in roles:
+        frame = frame.withColumn("rating", values.typed_number(table, roles["rating"]))
+        faults.append(rating_fault(settings))
+    else:
+        frame = frame.withColumn("rating", F.lit(1.0))
+    if "time" in texts:
+        text = F.col("time_text")
+        frame = frame.withColumn("time", values.text_time(text, settings.time_format))
+        unread = F.lit("time does not fit input.time_format")
+        if not settings.time_format:
+            frame = frame.withColumn("zoned", F.when(F.col("time").isNotNull(), values.has_zone(text)))
+            unread = F.when(values.is_unclear_date(text), UNCLEAR_TIME).otherwise("time not understood")
+        faults.append(F.when(F.col("time").isNull() & ~text.isin(*NO_TIME, *settings.missing), unread))
+    elif "time" in roles:
+        frame = frame.withColumn("time", values.typed_time(table, roles["time"]))
+    kept = [name for name in ("user", "item", "rating", "time", "zoned") if name in frame.columns]
+    frame = frame.select("file", "row", F.coalesce(*faults).alias("fault"), *kept)
+    return Parsed(frame, reading(table, roles), "rating" in roles, counted)
+
+
+def with_text_rating(
+    frame: DataFrame, table: Table, sample: list[str], settings: InputSettings, counted: bool = False
+) -> tuple[DataFrame, Column]:
+    """`frame` with `rating` read from `rating_text`, and the fault of that rating."""
+    text, mark = F.col("rating_text"), values.decimal_mark(settings, sample)
+    # Where semicolons separate cells, a point in a count is as likely to mark thousands.
+    points_too = (counted or settings.kind == "counts") and table.how.get("separator") == ";"
+    fault = F.when(text.isin(*settings.missing), SKIPPED) if settings.missing else F.when(F.lit(False), SKIPPED)
+    fault = fault.when(text.isNull() | (text == ""), "no rating")
+    fault = fault.when(values.is_unclear(text, mark, points_too), UNCLEAR_NUMBER)
+    fault = fault.when(F.col("rating").isNull(), "rating is not a number").otherwise(rating_fault(settings))
+    return frame.withColumn("rating", values.number(text, mark)), fault
+
+
+def rating_fault(settings: InputSettings) -> Column:
+    rating = F.col("rating")
+    marks = {mark.lower() for mark in settings.missing}
+    fault = F.when(rating.isNull(), SKIPPED if marks & {"", "null"} else "no rating")
+    fault = fault.when(F.isnan(rating), SKIPPED if "nan" in marks else "rating is not a number")
+    if numbers := [float(mark) for mark in marks if is_number(mark) and "," not in mark and mark.count(".") < 2]:
+        fault = fault.when(rating.isin(*numbers), SKIPPED)
+    return fault.when(F.abs(rating) == float("inf"), "rating is infinite")
+
+
+def reading(table: Table, roles: Roles) -> dict[str, Any]:
+    """How a table was read, for the log and for `inspect`."""
+    columns = {role: table.name(position) for role, position in roles.items()}
+    return {"file": table.file, "files": len(table.files), **table.how, "columns": columns}
+
+
+def stack(frames: list[DataFrame]) -> DataFrame:
+    """One frame from several. Ids are text unless they are integers everywhere."""
+    for role in {"user", "item"} & set(frames[0].columns):
+        types = {frame.schema[role].dataType for frame in frames}
+        if len(types) > 1:
+            common = "long" if all(isinstance(kind, IntegralType) for kind in types) else "string"
+            frames = [frame.withColumn(role, F.col(role).cast(common)) for frame in frames]
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)

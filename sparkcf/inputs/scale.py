@@ -1,0 +1,56 @@
+"""What the spread of the values says: where the scale ends, and whether they are counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+STRAY_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Band:
+    """The values whose distance from zero is within a few per cent of each other."""
+
+    low: float
+    high: float
+    count: int
+
+    @property
+    def near(self) -> float:
+        return min(abs(self.low), abs(self.high))
+
+    @property
+    def far(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+
+def without_strays(bands: Sequence[Band]) -> list[Band]:
+    """The bands that make up the scale, nearest to zero first.
+
+    Strays lie beyond a gap. They are a few values at least twice as far from zero as all the rest, or one or two
+    codes, however frequent, at least five times as far. Nothing up to 5 is a stray, and up to 10 it takes a well
+    filled scale to say so.
+    """
+    ordered = sorted(bands, key=lambda band: band.far)
+    total = sum(band.count for band in ordered)
+    for cut, inside in enumerate(accumulate(band.count for band in ordered[:-1]), 1):
+        reach, beyond = ordered[cut - 1].far, ordered[cut:]
+        nearest = beyond[0].near
+        if not reach or nearest <= 5 or (nearest <= 10 and (cut < 5 or total < 100)):
+            continue
+        few = total - inside <= max(1, STRAY_SHARE * total)
+        codes = cut > 1 and len(beyond) <= 2 and nearest > 10 and all(band.low == band.high for band in beyond)
+        if (few and nearest >= 2 * reach) or (codes and nearest >= 5 * reach):
+            return ordered[:cut]
+    return ordered
+
+
+def are_counts(bands: Sequence[Band]) -> bool:
+    """Whether the values are mostly small, with a long tail over orders of magnitude."""
+    scale = without_strays(bands)
+    if not scale or min(band.low for band in scale) < 0 or max(band.high for band in bands) <= 100:
+        return False
+    half = sum(band.count for band in scale) / 2
+    seen = accumulate(band.count for band in scale)
+    median = next(band.high for band, count in zip(scale, seen, strict=True) if count >= half)
+    return scale[-1].high >= 20 * max(median, 1) and sum(band.low > 10 for band in bands) >= 5

@@ -1,0 +1,143 @@
+"""From a source's name to its tables: Delta, the catalog, Parquet or text."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkcf.config import InputSettings
+from sparkcf.errors import MissingInputError, SparkcfError
+from sparkcf.hadoop import Files
+from sparkcf.inputs.dialect import Layout, Shape
+from sparkcf.inputs.files import delta_version, explained, head, list_files, parquet_schema, shown
+from sparkcf.inputs.names import matches
+from sparkcf.inputs.table import SAMPLE_ROWS, Table
+from sparkcf.inputs.text import HEAD_BYTES, sniff, text_table
+
+MAX_FOOTERS = 200  # beyond this many Parquet files, Spark merges their schemas instead of the driver comparing them
+
+
+@dataclass(frozen=True)
+class Source:
+    tables: list[Table]  # none if every file is blank
+    version: int | None = None
+    fixed: bool = False  # scanning again is cheap and gives the same rows
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the caller expects of text files."""
+
+    settings: InputSettings
+    shape: Shape = "long"
+    side: bool = False  # not the training ratings, which the settings were written for
+    multiline: bool = False
+
+
+def open_source(spark: SparkSession, source: str, reading: Reading) -> Source:
+    if not source.strip():
+        raise SparkcfError("The input's path is empty.")
+    pinned = re.fullmatch(r"(.+)@v(\d+)", source)
+    name, version = (pinned[1], int(pinned[2])) if pinned else (source, None)
+    if name.startswith("table:"):
+        return _catalog(spark, name.removeprefix("table:"), version)
+    files = Files(spark)
+    source = source if "://" in source or ":" not in source.split("/")[0] or ":/" in source else f"./{source}"
+    if pinned and files.exists(source):
+        name, version = source, None
+    name = name if version is not None else source
+    if (latest := delta_version(files, name)) is not None:
+        if version is not None and version > latest:
+            raise MissingInputError(f"{name} has no version {version}: its latest is {latest}.")
+        version = latest if version is None else version
+        frame = spark.read.format("delta").option("versionAsOf", version).load(files.qualify(name))
+        return Source([typed_table(frame, [name], "delta")], version, fixed=True)
+    if version is not None and files.exists(name):
+        raise SparkcfError(f"{source} asks for a version, but {name} is not a Delta table.")
+    if re.fullmatch(r"\w+(\.\w+){0,2}", name) and not files.exists(name) and _in_catalog(spark, name):
+        return _catalog(spark, name, version)
+    return _files(spark, files, source, reading)
+
+
+def typed_table(frame: DataFrame, files: list[str], kind: str, file: Column | None = None) -> Table:
+    names = [f"c{position}" for position in range(len(frame.columns))]
+    renamed = frame.select("*", F.lit(files[0]) if file is None else file).toDF(*names, "file")
+    texts = [F.coalesce(F.col(name).cast("string"), F.lit("")) for name in names]
+    rows = renamed.withColumns({"row": F.concat_ws(",", *texts), "fault": F.lit(None).cast("string")})
+    sample = cache(lambda: [list(row) for row in renamed.select(*texts).take(SAMPLE_ROWS)])
+    types = [field.dataType for field in frame.schema]
+    return Table(rows, files, tuple(frame.columns), types, sample, {"format": kind})
+
+
+def _in_catalog(spark: SparkSession, name: str) -> bool:
+    try:
+        return spark.catalog.tableExists(name)
+    except AnalysisException:
+        return False
+
+
+def _catalog(spark: SparkSession, name: str, version: int | None) -> Source:
+    if not _in_catalog(spark, name):
+        raise MissingInputError(f"Spark's catalog has no table {name}.")
+    details = spark.sql("DESCRIBE EXTENDED IDENTIFIER(:name)", args={"name": name}).collect()
+    if not any(row[0] == "Provider" and row[1].lower() == "delta" for row in details):
+        if version is not None:
+            raise SparkcfError(f"{name}@v{version} asks for a version, but {name} is not a Delta table.")
+        return Source([typed_table(spark.table(name), [name], "table")])
+    latest = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0].version
+    if version is not None and version > latest:
+        raise MissingInputError(f"{name} has no version {version}: its latest is {latest}.")
+    version = latest if version is None else version
+    frame = spark.read.option("versionAsOf", version).table(name)
+    return Source([typed_table(frame, [name], "delta")], version, fixed=True)
+
+
+def _files(spark: SparkSession, files: Files, source: str, reading: Reading) -> Source:
+    listed = [file for file in list_files(files, source) if file.size or file.name.endswith(".parquet")]
+    parquet: list[str] = []
+    texts: dict[Layout, dict[str, Layout]] = defaultdict(dict)
+    for file in listed:
+        with explained(shown(file.path)):
+            start = b"PAR1" if file.name.lower().endswith(".parquet") else head(files, file.path, HEAD_BYTES)
+        if start.startswith(b"PAR1"):
+            parquet.append(file.path)
+        elif layout := sniff(files, file.path, start, reading.settings, reading.shape, reading.side):
+            _check_folders(file.path, layout)
+            texts[layout][file.path] = layout
+    tables = _parquet(spark, files, parquet) if parquet else []
+    columns = reading.settings.columns
+    numbered = reading.shape == "matrix" and bool(columns) and not any(c.startswith("user") for c in columns or ())
+    tables += [text_table(spark, group, reading.settings, reading.multiline, numbered) for group in texts.values()]
+    return Source(tables, fixed=not texts)
+
+
+def _check_folders(path: str, layout: Layout) -> None:
+    """Spark's `partitionBy` moves a column into folder names, where the text reader would miss it."""
+    keys = re.findall(r"/([^/=]+)=[^/]*(?=/)", path)
+    for role in ("user", "item", "rating"):
+        if matches(keys, role) and not matches(layout.header or (), role):
+            raise SparkcfError(
+                f"{shown(path)} has its {role} in a folder's name, which is read only for Parquet and Delta."
+            )
+
+
+def _parquet(spark: SparkSession, files: Files, paths: list[str]) -> list[Table]:
+    groups: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        with explained(shown(path)):
+            groups[parquet_schema(files, path) if len(paths) <= MAX_FOOTERS else ""].append(path)
+    options = {"__globPaths__": "false", "mergeSchema": str(len(paths) > MAX_FOOTERS)}
+    if any("=" in path for path in paths):
+        # Folders named column=value are columns, from the first such folder down.
+        bases = {re.sub(r"/[^/]*=.*|/[^/]*$", "", path) for path in paths}
+        if len(bases) == 1:
+            options["basePath"] = bases.pop()
+    file = F.col("_metadata.file_path")
+    return [
+        typed_table(spark.read.options(**options).parquet(*group), [*map(shown, group)], "parquet", file)
+        for group in groups.values()
+    ]

@@ -1,0 +1,143 @@
+"""Cells into ids, numbers and times. No expression here raises, or depends on the session's time zone or ANSI mode."""
+
+import re
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkcf.config import InputSettings
+from sparkcf.errors import SparkcfError
+from sparkcf.inputs.table import Table
+
+PADDING = " \t\u00a0\ufeff"
+GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+"  # 1,234 or 1.234.567, with the mark filled in
+CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
+
+
+def trimmed(cell: Column) -> Column:
+    return F.btrim(cell, F.lit(PADDING))
+
+
+def id_cell(table: Table, position: int) -> Column:
+    """A column as ids: text, or the source's own integers."""
+    cell, kind = table.cell(position), table.types[position]
+    if table.is_text:
+        return trimmed(cell)
+    if isinstance(kind, T.IntegralType):
+        return cell
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        # pandas stores integers as floats once a column has a gap. Past the exact range they have already merged.
+        exact = 2.0**24 if isinstance(kind, T.FloatType) else 2.0**53
+        return F.when((F.abs(cell) < exact) & (cell == F.rint(cell)), cell.try_cast("long"))
+    if isinstance(kind, T.DecimalType) and kind.scale == 0 and kind.precision <= 18:
+        return cell.cast("long")
+    if isinstance(kind, T.BinaryType):
+        return F.when(F.is_valid_utf8(cell.cast("string")), cell.cast("string")).otherwise(F.hex(cell))
+    if not isinstance(kind, T.AtomicType):
+        raise _wrong_type(table, position, "ids")
+    return F.when(F.trim(cell.cast("string")) != "", cell.cast("string"))
+
+
+def id_fault(table: Table, role: str) -> Column:
+    """Why the id in the column `role` is unusable, or null."""
+    text = F.col(role).cast("string")
+    if not table.is_text:
+        return F.when(F.col(role).isNull(), f"no {role}")
+    rounded = text.contains("E+") & text.rlike(r"^\d([.,]\d+)?E\+\d+$")
+    return F.when(text.isNull() | (text == ""), f"no {role}").when(rounded, f"{role} id rounded by a spreadsheet")
+
+
+def decimal_mark(settings: InputSettings, sample: list[str]) -> str | None:
+    """The setting, or a comma if the sample has one that cannot be for thousands."""
+    if settings.decimal:
+        return "," if settings.decimal == "comma" else "."
+    fractions = [value for value in sample if re.fullmatch(r"[-+]?\d*,\d+", value)]
+    return "," if any(not re.fullmatch(GROUPED % ",", value) for value in fractions) else None
+
+
+def number(text: Column, mark: str | None) -> Column:
+    """Trimmed text as a double; null if it is not a number."""
+    comma, ungrouped = F.replace(text, F.lit(","), F.lit(".")), F.replace(text, F.lit(","), F.lit(""))
+    if mark == ",":
+        text = F.when(text.rlike(GROUPED % r"\." + r"(,\d+)?$"), F.translate(text, ",.", ".")).otherwise(comma)
+    else:
+        grouped = text.rlike(GROUPED % "," + r"(\.\d+)?$")
+        text = F.when(~text.contains(","), text).when(grouped, ungrouped).when(F.lit(mark is None), comma)
+    return _double(F.when(text.startswith("−"), F.translate(text, "−", "-")).otherwise(text))
+
+
+def is_unclear(text: Column, mark: str | None, points_too: bool) -> Column:
+    """Whether text such as 1,234 could be about one or about a thousand."""
+    if mark:
+        return F.lit(False)
+    if points_too:
+        return text.rlike(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
+    return text.contains(",") & text.rlike(r"^[-+]?[1-9]\d{0,2},\d{3}$")
+
+
+def typed_number(table: Table, position: int) -> Column:
+    if not isinstance(table.types[position], T.NumericType | T.BooleanType | T.NullType):
+        raise _wrong_type(table, position, "ratings")
+    if isinstance(table.types[position], T.FloatType):
+        return table.cell(position).cast("string").cast("double")  # 0.1, where a direct cast gives 0.10000000149
+    return table.cell(position).cast("double")
+
+
+def typed_time(table: Table, position: int) -> Column:
+    cell, kind = table.cell(position), table.types[position]
+    if isinstance(kind, T.TimestampType):
+        return F.unix_micros(cell) / 1e6
+    if isinstance(kind, T.DateType):
+        return F.unix_date(cell) * 86400.0
+    if isinstance(kind, T.TimestampNTZType):
+        return (cell - F.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'")).cast("decimal(20,6)").cast("double")
+    if not isinstance(kind, T.NumericType | T.NullType):
+        raise _wrong_type(table, position, "times")
+    return _epoch(cell.cast("double"))
+
+
+def text_time(text: Column, pattern: str | None) -> Column:
+    """Trimmed text as epoch seconds; null if it is not a time. A time without a zone is in UTC."""
+    if pattern:
+        zoned = re.search("[VzOXxZ]", re.sub("'[^']*'", "", pattern))
+        text, pattern = (text, pattern) if zoned else (F.concat(text, F.lit(" Z")), f"{pattern} X")
+        return F.unix_micros(F.try_to_timestamp(text, F.lit(pattern))) / 1e6
+    iso = F.regexp_replace(text, r"^(\d{4})[/.](\d\d?)[/.]", "$1-$2-")
+    iso = F.when(has_zone(text).isNull(), F.concat(iso, F.lit("T00:00Z"))).otherwise(
+        F.when(has_zone(text), iso).otherwise(F.concat(iso, F.lit("Z")))
+    )
+    seconds = F.unix_micros(F.regexp_replace(iso, r"(T\d\d?:\d\d| \d\d?:\d\d)(?![:\d])", "$1:00").try_cast("timestamp"))
+    return F.when(_year_first(text), seconds / 1e6).otherwise(_epoch(_double(F.replace(text, F.lit(","), F.lit(".")))))
+
+
+def has_zone(text: Column) -> Column:
+    """Whether an ISO time states its zone; null for anything without a time of day."""
+    return F.when(text.contains(":"), ~text.rlike(f"{CLOCK}$"))
+
+
+def is_unclear_date(text: Column) -> Column:
+    return text.rlike(r"^\d\d?[-/.]\d\d?[-/.]\d\d")
+
+
+def _year_first(text: Column) -> Column:
+    return F.substring(text, 5, 1).isin("-", "/", ".") & text.rlike(r"^\d{4}[-/.]\d\d?[-/.]\d")
+
+
+def _double(text: Column) -> Column:
+    # Java would also take "5d" and "5f" for numbers.
+    return F.when(F.substring(text, -1, 1).between(".", "9"), text.try_cast("double"))
+
+
+def _epoch(value: Column) -> Column:
+    """Seconds from seconds, or from milli-, micro- or nanoseconds: their ranges do not overlap after 1973."""
+    size = F.abs(value)
+    seconds = F.when(size < 1e11, value).when(size < 1e14, value / 1e3).when(size < 1e17, value / 1e6)
+    return seconds.when(size < 1e20, value / 1e9)
+
+
+def _wrong_type(table: Table, position: int, what: str) -> SparkcfError:
+    return SparkcfError(
+        f"The column {table.name(position)!r} of {table.file} has the type {table.types[position].simpleString()}, "
+        f"which cannot hold {what}. {table.describe()} Choose another with input.columns."
+    )

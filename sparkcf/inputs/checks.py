@@ -111,7 +111,7 @@ def _survey(frame: DataFrame, settings: InputSettings) -> list[Row]:
     band = F.signum(rating) * (F.floor(F.log1p(F.abs(rating)) * BANDS_PER_E) + 1)
     inside = rating.between(*settings.scale) if settings.scale and settings.kind in (None, "ratings") else F.lit(True)
     zoned = F.col("zoned") if "zoned" in frame.columns else F.lit(None).cast("boolean")
-    keys = ["fault", band.cast("int").alias("band"), inside.alias("inside"), zoned.alias("zoned")]
+    keys = [F.col("fault"), band.cast("int").alias("band"), inside.alias("inside"), zoned.alias("zoned")]
     totals = [F.count("*").alias("rows"), F.min(rating).alias("low"), F.max(rating).alias("high")]
     return frame.groupBy(*keys).agg(*totals).collect()
 

@@ -155,8 +155,11 @@ def _start(rows: list[list[str]], shape: Shape) -> tuple[int, bool]:
 
 def _is_title(row: list[str], width: int, shape: Shape) -> bool:
     filled = [cell for cell in row if cell]
-    if row[0].startswith("# ") or (len(filled) == 1 and not is_number(filled[0]) and shape != "matrix"):
+    if row[0].startswith("# "):
         return True
+    if len(filled) == 1 and shape != "matrix":
+        # A lone word could as well be an id whose row is incomplete.
+        return " " in filled[0] or (width > 2 and not is_number(filled[0]) and (len(row) == 1 or filled[0].isalpha()))
     if len(row) != width:
         return not any(map(is_number, filled[:1])) and (len(filled) < 3 or not is_number(filled[2]))
     return shape == "matrix" and len(filled) == 1 and not re.search(r"\d", filled[0])

@@ -1,5 +1,6 @@
 """The matrix layout: a row for each user and a column for each item."""
 
+import re
 from collections import Counter
 
 from pyspark.sql import Column
@@ -54,9 +55,8 @@ def parse_matrix(table: Table, settings: InputSettings, folder: str) -> Parsed:
     frame, fault = with_text_rating(frame.where(F.col("fault").isNotNull() | rated), table, sample, settings)
     row = F.coalesce("row", F.concat_ws(",", "user", "item", "rating_text")).alias("row")
     frame = frame.select("file", row, F.coalesce("fault", fault).alias("fault"), "user", "item", "rating")
-    how = reading(table, {} if user is None else {"user": user}) | {"layout": "matrix"}
-    how["columns"] = {"user": "file and row number", "item": f"{len(items)} columns"} | how["columns"]
-    return Parsed(frame, how, rated=True)
+    columns = {"user": "file and row number" if user is None else table.name(user), "item": f"{len(items)} columns"}
+    return Parsed(frame, reading(table, {}) | {"layout": "matrix", "columns": columns}, rated=True)
 
 
 def _item(items: dict[int, str], width: int) -> Column:
@@ -92,8 +92,18 @@ def _columns(table: Table, settings: InputSettings) -> tuple[int | None, dict[in
         return user, {at: str(number) for number, at in enumerate(positions, 1)}
     header = table.header
     items = {at: header[at] for at in positions if not is_total(header[at]) and not (at == 0 and is_label(header[0]))}
+    items = {at: name for at, name in items.items() if not _holds_remarks(table, at, settings)}
     for name, count in Counter(items.values()).items():
         if count > 1 or not name:
             problem = f"two columns for the item {name!r}" if name else "a column with no item in the header"
             raise SparkcfError(f"{table.file} has {problem}. {table.describe()}")
     return user, items
+
+
+def _holds_remarks(table: Table, position: int, settings: InputSettings) -> bool:
+    """Whether most of the sample's rows have words in a column, and none has a digit."""
+    if not table.is_text:
+        return False
+    cells = [row[position] for row in table.sample()]
+    words = most(cell not in (*NOT_RATED, *settings.missing) for cell in cells)
+    return words and len(cells) > 1 and not re.search(r"\d", "".join(cells))

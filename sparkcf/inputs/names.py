@@ -45,7 +45,7 @@ DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
 
 def plain(name: str) -> str:
     """A name without case, punctuation or a remark in brackets: "Rating (1-5)" is "rating"."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.casefold())
+    return re.sub(r"\(.*\)|\[.*\]|:(token|float)$|[\W_]", "", name.casefold())
 
 
 def matches(names: Sequence[str], role: str) -> list[int]:

@@ -83,7 +83,7 @@ def _in_catalog(spark: SparkSession, name: str) -> bool:
 def _catalog(spark: SparkSession, name: str, version: int | None) -> Source:
     if not _in_catalog(spark, name):
         raise MissingInputError(f"Spark's catalog has no table {name}.")
-    details = spark.sql("DESCRIBE EXTENDED IDENTIFIER(:name)", args={"name": name}).collect()
+    details = spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect()  # the catalog has parsed it as a name
     if not any(row[0] == "Provider" and row[1].lower() == "delta" for row in details):
         if version is not None:
             raise SparkcfError(f"{name}@v{version} asks for a version, but {name} is not a Delta table.")

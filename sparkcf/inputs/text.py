@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, Window
@@ -89,7 +90,7 @@ def text_table(
     if numbered:
         order = Window.partitionBy("file").orderBy("order", *(["line"] if "line" in lines.columns else []))
         lines = lines.where(~F.col("fault").eqNullSafe(SKIPPED)).withColumn("number", F.row_number().over(order))
-    how = {"format": "text" if dialect else "json", "encoding": encoding, "header": layout.header is not None}
+    how: dict[str, Any] = {"format": "text" if dialect else "json", "encoding": encoding, "header": bool(layout.header)}
     if dialect and dialect.separator != UNSEPARATED:
         how["separator"] = dialect.separator
     if dialect and (titles := layout.skipped[: -1 if layout.header else None]):
@@ -179,6 +180,7 @@ def _decoded(lines: DataFrame, encoding: str, whole: bool, dialect: Dialect | No
         except csv.Error:
             yield "\0" + physical[start].rstrip("\r\n")
 
+    @F.arrow_udf("array<string>")  # type: ignore[call-overload]
     def decode(batch: pa.Array) -> pa.Array:
         rows: list[list[str | None]] = []
         for raw in batch.to_pylist():
@@ -190,5 +192,5 @@ def _decoded(lines: DataFrame, encoding: str, whole: bool, dialect: Dialect | No
                 rows.append(list(records(text) if separator else re.split("\r\n|\r|\n", text) if whole else [text]))
         return pa.array(rows, pa.list_(pa.string()))
 
-    rows = F.arrow_udf(decode, "array<string>")(F.col("row").cast("binary"))
+    rows = decode(F.col("row").cast("binary"))
     return lines.select(*(name for name in lines.columns if name != "row"), F.posexplode(rows).alias("line", "row"))

@@ -124,6 +124,15 @@ class EaseSettings(Section):
     dense_items: Annotated[Count | None, Auto] = None
 
 
+class AlsSettings(Section):
+    """Spark ALS, as a baseline in `evaluate`."""
+
+    rank: Count = 20
+    iterations: Count = 10
+    l2: Annotated[Annotated[float, Field(gt=0)] | None, Auto] = None
+    alpha: Annotated[Annotated[float, Field(gt=0)] | None, Auto] = None
+
+
 class ListSettings(Section):
     n: Count = 10
     allow: str | None = None
@@ -159,6 +168,7 @@ class Settings(Section):
     engine: Literal["arrow", "mllib"] = "arrow"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     liked_from: Annotated[float | None, Auto] = None
+    min_matched: Share = 0.05
     input: InputSettings = InputSettings()
     projection: ProjectionSettings = ProjectionSettings()
     svd: SvdSettings = SvdSettings()
@@ -166,6 +176,7 @@ class Settings(Section):
     pearson: PearsonSettings = PearsonSettings()
     ppca: PpcaSettings = PpcaSettings()
     ease: EaseSettings = EaseSettings()
+    als: AlsSettings = AlsSettings()
     lists: ListSettings = ListSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     gate: GateSettings = GateSettings()

@@ -1,7 +1,8 @@
 """Files at any path or URI that this Spark can reach, through Hadoop's FileSystem."""
 
+import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from pyspark.sql import SparkSession
 
@@ -17,9 +18,9 @@ class Entry:
 
 class Files:
     def __init__(self, spark: SparkSession) -> None:
-        self.jvm: Any = spark._jvm
+        self.jvm = cast(Any, spark._jvm)
         self.conf = spark._jsparkSession.sessionState().newHadoopConf()
-        self._path = self.jvm.org.apache.hadoop.fs.Path
+        self._path: Any = self.jvm.org.apache.hadoop.fs.Path
 
     def locate(self, path: str) -> tuple[Any, Any]:
         """Hadoop's FileSystem and Path for `path`."""
@@ -54,3 +55,8 @@ def entry(status: Any) -> Entry:
     return Entry(
         path.toString(), path.getName(), status.isDirectory(), status.getLen(), status.getModificationTime() / 1000
     )
+
+
+def shown(uri: str) -> str:
+    """A location as we print and log it: a local one as a plain path, and no password in any."""
+    return re.sub(r"(://[^/:@\s]+):[^@\s]+@", r"\1:***@", uri.removeprefix("file:"))

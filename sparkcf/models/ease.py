@@ -1,0 +1,160 @@
+"""`ease`: EASE (Steck, WWW 2019), exact on the most rated items and to first order beyond them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+from scipy import linalg, sparse
+
+from sparkcf.config import Settings
+from sparkcf.errors import SparkcfError
+from sparkcf.models import ease_tail
+from sparkcf.models.base import Scorer, Trainable
+from sparkcf.models.block import Block, spans
+from sparkcf.models.dataset import Dataset
+from sparkcf.models.linalg import mirror, upper_gram
+from sparkcf.models.memory import Memory, Shape
+from sparkcf.models.stats import Stats
+from sparkcf.models.validation import list_gains
+
+DENSE_ITEMS = 10_000  # the dense solve costs the cube of this
+TRIAL_ITEMS = 4_096  # and a trial repeats it for each λ
+HEAD_WEIGHTS = 3_000_000  # weights kept from the dense solve
+DENSE_SCORING = 4_096  # up to this many items, B is scored as a dense array
+L2_STEP, L2_STEPS = 2.5, 6
+
+
+def strengths(block: Block, stats: Stats) -> ndarray:
+    """x: 1 for a like or an event and 0.5 for another rating; counts rise from 0.5 towards 1 with their logarithm."""
+    if stats.kind == "counts":
+        return (1 - 0.5 / (1 + np.log(np.maximum(block.values, 1)))).astype(np.float32)
+    return np.where(stats.liked(block.values), np.float32(1), np.float32(0.5))
+
+
+def solve(gram: ndarray, l2: float) -> ndarray:
+    """B = −Q / diag(Q) by columns, with a zero diagonal, where Q = (XᵀX + λI)⁻¹."""
+    for precision in (np.float32, np.float64):  # float32 is twice as quick, but a tiny λ can vanish in it
+        weights: ndarray = gram.astype(precision)
+        weights[np.diag_indices_from(weights)] += l2
+        factor, invert = linalg.get_lapack_funcs(("potrf", "potri"), (weights,))
+        if factor(weights.T, lower=True, clean=False, overwrite_a=True)[1] == 0:
+            break
+    else:
+        raise SparkcfError(f"ease.l2={l2} is too small for this input: the Gram matrix cannot be inverted.")
+    invert(weights.T, lower=True, overwrite_c=True)
+    mirror(weights)
+    weights /= -weights.diagonal()
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ease(Trainable):
+    name = "ease"
+    predicts = False
+    smaller = "lower ease.dense_items"
+
+    l2: float
+    weights: sparse.csr_array  # (m, m) B, pruned
+
+    @classmethod
+    def fit(cls, data: Dataset, settings: Settings, start: Any = None) -> Self:
+        stats = data.stats
+        size = cls._dense_items(data.shape, settings, data.memory)
+        head = np.sort(np.argsort(-stats.counts, kind="stable")[: min(size, TRIAL_ITEMS) if data.trial else size])
+        (gram,) = data.sum(
+            lambda block: (upper_gram(block.matrix(strengths(block, stats))[:, head]),), 4 * len(head) ** 2
+        )
+
+        def at(l2: float) -> Any:
+            return cls(stats=stats, l2=l2, weights=_pruned(solve(gram, l2), head, stats.items))
+
+        if l2 := settings.ease.l2 or (start and start.l2):
+            model = at(l2)
+        else:
+            model = _climb(at, 15 * (stats.ratings / stats.items) ** 0.6, data)
+        if len(head) == stats.items:
+            return model
+        weights = ease_tail.with_tail(model.weights, head, data, lambda block: strengths(block, stats), model.l2)
+        return replace(model, weights=weights)
+
+    @classmethod
+    def _dense_items(cls, shape: Shape, settings: Settings, available: Memory) -> int:
+        size = min(shape.items, settings.ease.dense_items or DENSE_ITEMS)
+        while not settings.ease.dense_items and size > 500 and not cls._memory(size, shape).within(available):
+            size = size * 4 // 5
+        return size
+
+    @staticmethod
+    def _memory(dense: int, shape: Shape) -> Memory:
+        weights = 8 * min(shape.items**2, HEAD_WEIGHTS + max(ease_tail.WEIGHTS, shape.items))
+        return Memory.needed(12 * dense**2 + 4 * weights, 10 * dense**2 + 2 * weights, max(dense**2, weights))
+
+    @classmethod
+    def footprint(cls, shape: Shape, settings: Settings, available: Memory) -> Memory:
+        return cls._memory(cls._dense_items(shape, settings, available), shape)
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return {"ease.l2": self.l2}
+
+    @property
+    def betas(self) -> ndarray:
+        return np.array([1e-6, 1e-5, 1e-3, 1e-2, 5e-2])
+
+    @cached_property
+    def _dense(self) -> ndarray:
+        return self.weights.toarray()
+
+    def scorer(self, block: Block) -> Scorer:
+        """Scores are x B."""
+
+        def tile(span: slice) -> ndarray:
+            part = block.take(span)
+            x = strengths(part, self.stats)
+            return (
+                part.dot(x, self._dense) if block.width <= DENSE_SCORING else (part.matrix(x) @ self.weights).toarray()
+            )
+
+        linked = self.weights.indptr[block.items + 1] > self.weights.indptr[block.items]
+        return Scorer(tile, block.row_sums(linked) == 0)
+
+    def similarity(self, items: slice) -> ndarray:
+        rows = self.weights[items].toarray()
+        rows[rows <= 0] = -np.inf
+        return rows
+
+
+def _climb(at: Callable[[float], Any], first: float, data: Dataset) -> Any:
+    """The model at the best λ: from `first`, step up or else down while held-out nDCG improves."""
+
+    def tried(l2: float) -> tuple[float, Ease]:
+        model = at(float(f"{l2:.2g}"))
+        return list_gains(data, model, model.betas[:1]).means[0], model
+
+    gain, best = tried(first)
+    for step in (L2_STEP, 1 / L2_STEP):
+        origin = best
+        for _ in range(L2_STEPS):
+            other_gain, other = tried(best.l2 * step)
+            if other_gain <= gain:
+                break
+            gain, best = other_gain, other
+        if best is not origin:
+            break
+    return best
+
+
+def _pruned(weights: ndarray, head: ndarray, items: int) -> sparse.csr_array:
+    """The largest weights of each row, at their places in the whole catalogue."""
+    keep = HEAD_WEIGHTS // len(head)
+    parts = []
+    for span in spans(len(head), len(head)):
+        sizes = np.abs(weights[span])
+        floor = np.partition(sizes, -keep, axis=1)[:, -keep, None] if keep < len(head) else 0
+        parts.append(sparse.csr_array(np.where(sizes >= np.maximum(floor, 1e-8), weights[span], 0).astype(np.float32)))
+    kept = sparse.vstack(parts, "coo")
+    return ease_tail.weight_matrix(kept.data, head[kept.row], head[kept.col], items)

@@ -1,0 +1,44 @@
+"""The memory that a fit needs, and the memory that it has."""
+
+from dataclasses import astuple, dataclass
+
+from sparkcf.errors import SparkcfError
+
+GIB = 2**30
+PROCESS = 300 * 2**20  # Python, its libraries and one block of ratings
+MAX_ITEMS = 5_000_000  # the catalogue and each model's item side live on the driver
+
+
+@dataclass(frozen=True)
+class Memory:
+    driver: int  # bytes, in the driver's Python process
+    worker: int  # in each Python worker
+    heap: int  # in the driver's JVM, through which broadcasts and sums pass
+
+    @classmethod
+    def needed(cls, driver: float, worker: float, transfer: float) -> "Memory":
+        """The whole need of a fit with these arrays, whose largest broadcast or sum is `transfer` bytes."""
+        return cls(int(driver) + PROCESS, int(worker) + PROCESS, int(3 * transfer) + PROCESS)
+
+    def within(self, available: "Memory") -> bool:
+        return all(need <= have for need, have in zip(astuple(self), astuple(available), strict=True))
+
+    def require(self, available: "Memory", what: str, advice: str) -> None:
+        places = (
+            ("the driver's Python process", "a larger driver (spark.driver.memoryOverhead on a cluster)"),
+            ("each Python worker", "more spark.executor.pyspark.memory, or fewer cores to an executor"),
+            ("the driver's JVM", "more driver memory (the setting spark.memory, or spark-submit --driver-memory)"),
+        )
+        for need, have, (place, remedy) in zip(astuple(self), astuple(available), places, strict=True):
+            if need > have:
+                raise SparkcfError(
+                    f"{what} needs about {need / GIB:.1f} GiB of memory in {place}, which has {have / GIB:.1f} GiB. "
+                    f"Use {remedy}, or {advice}."
+                )
+
+
+@dataclass(frozen=True)
+class Shape:
+    users: int
+    items: int
+    ratings: int

@@ -1,0 +1,41 @@
+"""`popular`: the most rated items that the user has not seen."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+
+from sparkcf.config import Settings
+from sparkcf.models.base import Scorer, Trainable
+from sparkcf.models.block import Block
+from sparkcf.models.dataset import Dataset
+from sparkcf.models.memory import Memory, Shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class Popular(Trainable):
+    name = "popular"
+    predicts = False
+
+    @classmethod
+    def fit(cls, data: Dataset, settings: Settings, start: Any = None) -> Self:
+        return cls(stats=data.stats, beta=np.inf)
+
+    @classmethod
+    def footprint(cls, shape: Shape, settings: Settings, available: Memory) -> Memory:
+        return Memory.needed(200 * shape.items, 100 * shape.items, 40 * shape.items)
+
+    @property
+    def betas(self) -> ndarray:
+        return np.zeros(0)
+
+    def scorer(self, block: Block) -> Scorer:
+        return blank_scorer(block)
+
+    def similarity(self, items: slice) -> ndarray:
+        return np.tile(self.list_term, (items.stop - items.start, 1))
+
+
+def blank_scorer(block: Block) -> Scorer:
+    return Scorer(lambda span: np.zeros((span.stop - span.start, block.width), np.float32))

@@ -1,0 +1,21 @@
+"""The models, by name."""
+
+from sparkcf.errors import SparkcfError
+from sparkcf.models.base import Trainable
+from sparkcf.models.ease import Ease
+from sparkcf.models.neighbours import Neighbours
+from sparkcf.models.pearson import Pearson
+from sparkcf.models.popular import Popular
+from sparkcf.models.ppca import Ppca
+from sparkcf.models.projection import Projection
+from sparkcf.models.svd import Svd
+
+AUTO = "auto"
+_CLASSES: list[type[Trainable]] = [Ease, Ppca, Projection, Svd, Neighbours, Pearson, Popular]
+MODELS = {model.name: model for model in _CLASSES}
+
+
+def check_name(name: str, *others: str) -> None:
+    names = [AUTO, *MODELS, *others]
+    if name not in names:
+        raise SparkcfError(f"Unknown model {name!r}. The models are {', '.join(names)}.")

@@ -1,0 +1,121 @@
+"""The principal directions of a filled matrix, by passes over its blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+from sparkcf.models.block import Block
+from sparkcf.models.dataset import Dataset, Sums
+from sparkcf.models.filled import Filled
+from sparkcf.models.linalg import MAX_PASSES, BlockLanczos, fix_signs, mirror, top_eigen
+from sparkcf.models.memory import Memory
+
+NARROW = 2_048  # up to this many items, one pass for the m x m covariance is quickest
+GRAM_LIMIT = 6_000  # and up to this many it still is, when much of the spectrum is wanted
+TOLERANCE = 1e-7
+TRIAL_TOLERANCE, TRIAL_PASSES = 1e-2, 4  # a fit that only compares settings needs the subspace, not its digits
+FIRST_RANK = 32
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: Callable[[Block], Filled]
+    centred: bool  # whether column means are removed (PCA) or not (SVD)
+    rank: int | None
+    theta: float | None = None
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    values: ndarray  # (k,) eigenvalues of C, descending, none of them zero
+    vectors: ndarray  # (m, k)
+    trace: float
+
+
+def rank_for(values: ndarray, trace: float, theta: float) -> int:
+    """PCF Eq. 3: the fewest eigenvalues that sum to more than the share θ of the trace; one too many if none do."""
+    return len(values) + 1 if theta >= 1 else int(np.searchsorted(np.cumsum(values), theta * trace, "right")) + 1
+
+
+def uses_gram(items: int, rank: int | None) -> bool:
+    return items <= NARROW or (items <= GRAM_LIMIT and (rank is None or 12 * rank > items))
+
+
+def footprint(items: int, rank: int | None, blocks: int = BlockLanczos.BLOCKS) -> Memory:
+    if uses_gram(items, rank):
+        return Memory.needed(40 * items**2, 24 * items**2, 8 * items**2)
+    request = 8 * items * BlockLanczos.block_width(items, rank or FIRST_RANK)
+    return Memory.needed(BlockLanczos.nbytes(items, rank or FIRST_RANK, blocks), 5 * request, request)
+
+
+class Covariance:
+    """C = (XᵀX − s sᵀ/n) / (n − 1), where s holds X's column sums, or zeros for an uncentred problem."""
+
+    def __init__(self, data: Dataset, problem: Problem) -> None:
+        self.data, self.rows, self.users = data, problem.rows, data.stats.users
+        rows = problem.rows
+
+        def moments(block: Block) -> Sums:
+            filled = rows(block)
+            return filled.tdot(np.ones((len(block), 1))), filled.squares()
+
+        sums, squares = data.sum(moments)
+        self.shift = sums / np.sqrt(self.users) * problem.centred
+        self.divisor = max(1, self.users - 1)
+        self.trace = max(0.0, float(squares - np.vdot(self.shift, self.shift)) / self.divisor)
+        # What the subtractions lose to rounding: a smaller eigenvalue is zero.
+        self.zero = 1e-12 * (squares / self.divisor + data.stats.items * data.stats.mean**2)
+
+    def matrix(self) -> ndarray:
+        rows = self.rows
+        (gram,) = self.data.sum(lambda block: (rows(block).upper_gram(),), 8 * len(self.shift) ** 2)
+        return (mirror(gram) - self.shift @ self.shift.T) / self.divisor
+
+    def dot(self, vectors: ndarray) -> ndarray:
+        rows, sent = self.rows, np.ascontiguousarray(vectors, np.float32 if self.data.trial else float)
+
+        def product(block: Block) -> Sums:
+            return (sum(map(square, block.pieces(sent.shape[1], 16_000_000))),) if len(block) else (0 * sent,)
+
+        def square(block: Block) -> ndarray:
+            filled = rows(block)
+            return filled.tdot(filled.dot(sent))
+
+        (images,) = self.data.sum(product, vectors.nbytes)
+        return (images - self.shift @ (self.shift.T @ vectors)) / self.divisor
+
+
+def decompose(data: Dataset, problem: Problem, seed: int, start: ndarray | None = None) -> Spectrum:
+    """The top of C's spectrum. `start` holds vectors that are near the answer."""
+    covariance, items = Covariance(data, problem), data.stats.items
+    if data.engine is not None:
+        vectors = data.engine(data, problem)
+        values = np.einsum("ik,ik->k", vectors, covariance.dot(vectors))
+    elif uses_gram(items, problem.rank):
+        values, vectors = top_eigen(covariance.matrix(), problem.rank or items)
+    else:
+        values, vectors = _matrix_free(covariance, problem, seed, start)
+    rank = int((values > covariance.zero).sum())
+    if problem.theta is not None:
+        rank = min(rank, rank_for(values, covariance.trace, problem.theta))
+    return Spectrum(values[:rank], fix_signs(vectors[:, :rank]), covariance.trace)
+
+
+def _matrix_free(covariance: Covariance, problem: Problem, seed: int, start: ndarray | None) -> tuple[ndarray, ndarray]:
+    data = covariance.data
+    items, most = data.stats.items, min(data.stats.items, data.stats.users)
+    tolerance, passes = (TRIAL_TOLERANCE, TRIAL_PASSES) if data.trial else (TOLERANCE, MAX_PASSES)
+    rank = problem.rank or min(most, FIRST_RANK if start is None else start.shape[1] + 1)
+    while True:
+        values, start = BlockLanczos(items, rank, tolerance, seed, start).solve(covariance.dot, passes)
+        if problem.theta is None or rank == most or values[-1] <= covariance.zero:
+            return values, start
+        if rank_for(values, covariance.trace, problem.theta) <= rank:
+            return values, start
+        # No later eigenvalue exceeds the last one found, which bounds how many more θ takes.
+        missing = problem.theta * covariance.trace - values.sum()
+        rank = min(most, max(2 * rank, rank + int(missing / values[-1]) + 1))
+        what = f"projection.theta={problem.theta} takes some {rank:,} components or more on this input, which"
+        footprint(items, rank).require(data.memory, what, "lower projection.theta, or give projection.rank")

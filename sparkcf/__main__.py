@@ -1,0 +1,3 @@
+from sparkcf.cli import main
+
+main()

@@ -1,0 +1,85 @@
+"""Results and progress, for people. Users' text is shown as text: never as markup or terminal codes."""
+
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+
+def harmless(text: str) -> str:
+    return "".join(
+        char if char.isprintable() or char == "\n" else char.encode("unicode_escape").decode() for char in text
+    )
+
+
+def _text(value: Any) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
+        case Mapping():
+            return ", ".join(f"{key}={_text(part)}" for key, part in value.items() if part is not None) or "-"
+        case list() | tuple():
+            return ", ".join(map(_text, value)) or "-"
+    return harmless(str(value))
+
+
+def show(result: Mapping[str, Any]) -> None:
+    """Plain values a line each, then each list of records as a table."""
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400)
+    tables = {
+        key: value
+        for key, value in result.items()
+        if isinstance(value, list) and value and isinstance(value[0], Mapping)
+    }
+    for key, value in result.items():
+        if key not in tables and _text(value) != "-":
+            console.print(f"{key}: {_text(value)}", soft_wrap=True)
+    for key, rows in tables.items():
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for name in names:
+            table.add_column(Text(name), overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(_text(row.get(name))) for name in names))
+        console.print(f"\n{key}:")
+        console.print(table)
+
+
+class _Steps(logging.Handler):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self.progress, self.task = progress, progress.add_task("Starting", total=None)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = harmless(record.getMessage())
+        self.progress.update(self.task, description=message[:60])
+        self.progress.console.print(f"sparkcf: {message}", soft_wrap=True)
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Send our log to standard error, above a progress bar where that is a terminal."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    log = logging.getLogger("sparkcf")
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+    ) as bar:
+        handler = _Steps(bar)
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            log.removeHandler(handler)

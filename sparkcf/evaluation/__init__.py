@@ -1,0 +1,1 @@
+"""Splits, measures, the ALS baseline, the report, and the papers' protocols."""

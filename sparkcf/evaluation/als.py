@@ -1,0 +1,138 @@
+"""Spark's own ALS, explicit and implicit, as a baseline that is scored and measured exactly as our models are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcf.config import Settings
+from sparkcf.errors import SparkcfError
+from sparkcf.models.base import Answers, Model, Scorer, product_scorer, with_ones
+from sparkcf.models.block import Block
+from sparkcf.models.metrics import mae_rmse
+from sparkcf.models.validation import list_gains, rating_errors
+from sparkcf.spark import blocks
+from sparkcf.spark.dataset import SparkDataset
+from sparkcf.spark.stream import parallelism
+
+EXPLICIT, IMPLICIT = "als", "als_implicit"
+L2_GRID = (0.045, 0.09, 0.18, 0.36)  # times the ratings' standard deviation
+ALPHA_GRID = (1.0, 5.0, 25.0)
+IMPLICIT_L2 = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Als(Model):
+    """ALS's item factors. The users' factors come with the blocks: ALS cannot answer for a user it has not seen."""
+
+    name = EXPLICIT
+
+    factors: ndarray  # (m, k); zeros for an item that ALS did not see
+    settings: dict[str, float]
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return self.settings
+
+    def fold_in(self, block: Block) -> ndarray:
+        return np.zeros((len(block), self.factors.shape[1]))
+
+    def estimate(self, block: Block, rows: ndarray, items: ndarray, unknown: ndarray) -> Answers:
+        users = self.embed(block)
+        unknown = unknown | (np.count_nonzero(users, 1) == 0)[rows]
+        return Answers(
+            self.or_baseline(np.vecdot(users[rows], self.factors[items]), block, rows, items, unknown), unknown
+        )
+
+    def scorer(self, block: Block) -> Scorer:
+        users = self.embed(block)
+        return product_scorer(users, np.zeros(len(block)), with_ones(self.factors))._replace(
+            blind=(np.count_nonzero(users, 1) == 0)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImplicitAls(Als):
+    name = IMPLICIT
+    predicts = False
+
+
+@contextmanager
+def _numbered(rows: DataFrame) -> Iterator[DataFrame]:
+    """`rows` with an `id` from 0, since ALS takes 32-bit integers only."""
+    rows = rows.select("*", F.spark_partition_id().alias("part"), F.monotonically_increasing_id().alias("id")).persist()
+    sizes = {row["part"]: row["count"] for row in rows.groupBy("part").count().collect()}
+    starts = np.cumsum([0, *(sizes.get(part, 0) for part in range(max(sizes)))]).tolist()
+    try:
+        yield rows.withColumn("id", (F.lit(starts)[F.col("part")] + F.col("id").bitwiseAND(2**33 - 1)).cast("int"))
+    finally:
+        rows.unpersist()
+
+
+def _fit(data: SparkDataset, users: DataFrame, name: str, settings: Settings, value: float) -> tuple[Als, DataFrame]:
+    """ALS with `value` as its λ or, if implicit, its α; and `users` with their factors."""
+    own, stats = settings.als, data.stats
+    cells = users.select("id", F.inline(F.arrays_zip("items", "ratings")))
+    if name == IMPLICIT:
+        strength = F.log1p("ratings") if stats.kind == "counts" else F.lit(1.0)
+        cells = cells.where(F.col("ratings") >= stats.liked_from) if stats.kind == "ratings" else cells
+        cells = cells.withColumn("ratings", strength)
+    chosen = {"als.l2": own.l2 or IMPLICIT_L2, "als.alpha": value} if name == IMPLICIT else {"als.l2": value}
+    tasks = parallelism(users.sparkSession)
+    model = ALS(
+        userCol="id",
+        itemCol="items",
+        ratingCol="ratings",
+        rank=own.rank,
+        maxIter=own.iterations,
+        regParam=chosen["als.l2"],
+        implicitPrefs=name == IMPLICIT,
+        alpha=value,
+        numUserBlocks=tasks,
+        numItemBlocks=tasks,
+        seed=settings.seed,
+    ).fit(cells)
+    items, factors = model.itemFactors.toArrow(), np.zeros((stats.items, own.rank))
+    factors[items["id"].to_numpy()] = items["features"].combine_chunks().flatten().to_numpy().reshape(-1, own.rank)
+    user_factors = model.userFactors.select("id", F.col("features").cast(blocks.NUMBERS).alias("factors"))
+    kind = ImplicitAls if name == IMPLICIT else Als
+    return kind(stats=stats, factors=factors, settings=chosen), users.join(user_factors, "id", "left")
+
+
+def _tuned(data: SparkDataset, name: str, settings: Settings) -> float:
+    """λ, or α, from the same held-out split on which our own models choose their settings."""
+    split = data.hold_out(settings.seed)
+    grid = ALPHA_GRID if name == IMPLICIT else [float(f"{share * data.stats.unit:.2g}") for share in L2_GRID]
+    losses: list[float] = []
+    with _numbered(blocks.user_rows(split.stream, data.user_type, **blocks.held_columns())) as users:
+        for value in grid:
+            model, factored = _fit(split, users, name, settings, value)
+            judged = replace(split, stream=blocks.from_user_rows(factored, data.stats.items))
+            if name == IMPLICIT:
+                losses.append(-list_gains(judged, model, np.zeros(1)).means[0])
+            else:
+                losses.append(mae_rmse(rating_errors(judged, [model])[0])[1])
+            if losses[-1] > min(losses):
+                break
+    split.release()
+    return grid[int(np.argmin(losses))]
+
+
+def check(name: str, data: SparkDataset) -> None:
+    if name == EXPLICIT and data.kind != "ratings":
+        raise SparkcfError(f"The model {EXPLICIT} needs ratings, and this input holds {data.kind}. Use {IMPLICIT}.")
+
+
+@contextmanager
+def fitted(data: SparkDataset, name: str, settings: Settings) -> Iterator[tuple[Als, DataFrame]]:
+    """ALS on all of `data`, and a frame of each `user` and their `factors`."""
+    value = (settings.als.alpha if name == IMPLICIT else settings.als.l2) or _tuned(data, name, settings)
+    with _numbered(data.user_rows()) as users:
+        model, factored = _fit(data, users, name, settings, value)
+        yield model, factored.select("user", "factors")

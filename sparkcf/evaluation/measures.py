@@ -1,0 +1,140 @@
+"""A model's figures on test ratings, summed over Spark."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy import ndarray
+from pyspark.sql.types import BooleanType, DoubleType
+from scipy.special import ndtri
+
+from sparkcf.models import lists, metrics
+from sparkcf.models.base import Answers, Model
+from sparkcf.models.block import Block
+from sparkcf.models.dataset import Sums
+from sparkcf.models.metrics import Sample
+from sparkcf.models.stats import Stats
+from sparkcf.models.validation import with_relevant
+from sparkcf.spark.scoring import Scoring, schema
+from sparkcf.spark.stream import Batches, Stream
+
+LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])  # of the intervals that are checked
+HEADLINE = 8  # the place of 90% among them
+ACTIVITY = np.array([0, 1, 3, 10, 30, 100, 300])  # groups of users by their number of training ratings
+LIST_FIGURES = ("ndcg", "recall", "precision", "catalogue_coverage", "list_fallback")
+AUC_ROWS = 4_000_000  # predictions sorted in one task
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a model said about one block of test users."""
+
+    ratings: ndarray  # for each test pair
+    history: ndarray  # how many ratings its user is known by
+    answers: Answers | None
+    lists: lists.Lists  # for each user with a test like
+    list_measures: ndarray  # (those users, 4) nDCG, recall, precision and fallback
+    list_history: ndarray
+
+
+def without_overlap(block: Block) -> Block:
+    """Drop the test pairs that are in the user's history too: the model has seen those."""
+
+    def pairs(part: Block) -> ndarray:
+        return part.rows.astype(np.int64) * (block.width + 1) + part.items + 1
+
+    return replace(block, held=block.tests.where(~np.isin(pairs(block.tests), pairs(block))))
+
+
+def _outcome(model: Model, block: Block, n: int) -> Outcome:
+    held, judged = block.tests, with_relevant(block, model.stats)
+    answers = model.predict(block, held.rows, held.items) if model.predicts else None
+    found = lists.recommend(model, judged, n)
+    measures = np.column_stack([*metrics.list_measures(found, judged.tests, n), found.fallback])
+    return Outcome(held.values, block.counts[held.rows], answers, found, measures, judged.counts)
+
+
+def _list_sums(outcome: Outcome, least: int, width: int) -> Sums:
+    users = outcome.list_history >= least
+    shown = outcome.lists.items[users][np.isfinite(outcome.lists.scores[users])]
+    return metrics.moments(*outcome.list_measures[users].T), np.bincount(shown, minlength=width)
+
+
+def _rating_moments(outcome: Outcome, pairs: ndarray) -> ndarray:
+    """`error_moments`, then whether it was a fallback, then whether each interval held the rating."""
+    assert outcome.answers is not None
+    values, fallback, stddev = outcome.answers
+    values, ratings = values[pairs], outcome.ratings[pairs]
+    inside = [] if stddev is None else [np.abs(values - ratings) <= z * stddev[pairs] for z in ndtri(0.5 + LEVELS / 2)]
+    return metrics.error_moments(values, ratings, fallback[pairs], *inside)
+
+
+def _aucs(outcomes: Stream, stats: Stats, count: int) -> list[float | None]:
+    """For all users and for known ones. Exact: Spark sorts the predictions into ranges, whose counts combine."""
+    rows = outcomes.rows(
+        lambda outcome: [outcome.answers.values, stats.liked(outcome.ratings), outcome.history > 0],
+        schema(score=DoubleType(), liked=BooleanType(), known=BooleanType()),
+    )
+
+    def counts(batches: Batches) -> Iterator[list[tuple[float, float, float]]]:
+        if filled := list(batches):
+            score, liked, known = (column.to_numpy() for column in pa.Table.from_batches(filled).columns)
+            yield [metrics.auc_counts(score, liked), metrics.auc_counts(score[known], liked[known])]
+
+    ranges = Stream(rows.repartitionByRange(count // AUC_ROWS + 2, "score"), counts).collect()
+    return [metrics.auc(part[group] for part in ranges) for group in (0, 1)]
+
+
+def measure(scoring: Scoring, tests: Stream, n: int) -> dict[str, Any]:
+    """Figures over all test users; under `known`, over those with a history; under `details`, the report's curves."""
+    model, stats = scoring.model, scoring.model.stats
+    outcomes = scoring.apply(tests, lambda ready, block: _outcome(ready, block, n)).cached()
+    try:
+        sums = outcomes.sum(
+            lambda outcome: (*_list_sums(outcome, 0, stats.items), *_list_sums(outcome, 1, stats.items))
+        )
+        figures = [_list_figures(Sample(sums[0]), sums[1]), _list_figures(Sample(sums[2]), sums[3])]
+        details: dict[str, Any] = {}
+        if model.predicts:
+            by_activity = outcomes.sum(
+                lambda outcome: tuple(
+                    _rating_moments(outcome, np.searchsorted(ACTIVITY, outcome.history, "right") - 1 == group)
+                    for group in range(len(ACTIVITY))
+                )
+            )
+            everyone, known = Sample(np.sum(by_activity, 0)), Sample(np.sum(by_activity[1:], 0))
+            aucs = _aucs(outcomes, stats, everyone.count)
+            figures = [
+                _rating_figures(sample, auc, stats) | own
+                for sample, auc, own in zip((everyone, known), aucs, figures, strict=True)
+            ]
+            groups = [(int(least), Sample(part)) for least, part in zip(ACTIVITY, by_activity, strict=True)]
+            details["activity"] = [
+                {"from": least, "ratings": part.count, "rmse": metrics.mae_rmse(part)[1]}
+                for least, part in groups
+                if part.count
+            ]
+            details["calibration"] = np.column_stack([LEVELS[: len(everyone.means) - 3], everyone.means[3:]]).tolist()
+        return figures[0] | {"known": figures[1], "details": details}
+    finally:
+        outcomes.release()
+
+
+def _list_figures(sample: Sample, shown: ndarray) -> dict[str, float | None]:
+    values = [*sample.means[:3], np.count_nonzero(shown) / len(shown), sample.means[3]]
+    return {name: float(value) if sample.count else None for name, value in zip(LIST_FIGURES, values, strict=True)}
+
+
+def _rating_figures(sample: Sample, auc: float | None, stats: Stats) -> dict[str, float | None]:
+    mae, rmse = metrics.mae_rmse(sample)
+    figures = {
+        "rmse": rmse,
+        "mae": mae,
+        "nmae": metrics.nmae(mae, stats.low, stats.high),
+        "auc": auc,
+        "interval_coverage": float(sample.means[3 + HEADLINE]) if len(sample.means) > 3 else None,
+        "fallback": float(sample.means[2]),
+    }
+    return {name: value if sample.count else None for name, value in figures.items()}

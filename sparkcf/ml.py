@@ -1,0 +1,230 @@
+"""A stand-in for `pyspark.ml.recommendation.ALS`, with any of our models behind it."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasPredictionCol, HasSeed
+from pyspark.ml.util import (
+    DefaultParamsReadable,
+    DefaultParamsReader,
+    DefaultParamsWritable,
+    DefaultParamsWriter,
+    MLReadable,
+    MLReader,
+    MLWritable,
+    MLWriter,
+)
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import FractionalType
+
+from sparkcf import inputs
+from sparkcf.config import Settings
+from sparkcf.errors import SparkcfError
+from sparkcf.models import registry, selection
+from sparkcf.spark.dataset import SparkDataset
+from sparkcf.spark.fitted import Fitted
+from sparkcf.store import codec, layout
+
+RANKED = ("projection", "svd", "neighbours", "ppca")  # the models that `rank` applies to
+
+
+def _param(name: str, doc: str, converter: Any = TypeConverters.toString) -> Param[Any]:
+    return Param(Params._dummy(), name, doc, converter)
+
+
+class _Columns(HasPredictionCol):
+    userCol = _param("userCol", "column of user ids: text or integers")
+    itemCol = _param("itemCol", "column of item ids: text or integers")
+    coldStartStrategy = _param("coldStartStrategy", "for an unknown user or item: fallback (an answer), drop or nan")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(userCol="user", itemCol="item", coldStartStrategy="fallback")
+
+    def getUserCol(self) -> str:
+        return str(self.getOrDefault(self.userCol))
+
+    def getItemCol(self) -> str:
+        return str(self.getOrDefault(self.itemCol))
+
+    def getColdStartStrategy(self) -> str:
+        strategy = str(self.getOrDefault(self.coldStartStrategy)).lower()
+        if strategy not in ("fallback", "drop", "nan"):
+            raise SparkcfError(f"coldStartStrategy is fallback, drop or nan, not {strategy!r}.")
+        return strategy
+
+    def setUserCol(self, value: str) -> Self:
+        return self._set(userCol=value)
+
+    def setItemCol(self, value: str) -> Self:
+        return self._set(itemCol=value)
+
+    def setPredictionCol(self, value: str) -> Self:
+        return self._set(predictionCol=value)
+
+    def setColdStartStrategy(self, value: str) -> Self:
+        return self._set(coldStartStrategy=value)
+
+
+class SparkCF(Estimator["SparkCFModel"], _Columns, HasSeed, DefaultParamsReadable["SparkCF"], DefaultParamsWritable):
+    """Takes each Param as a keyword: `SparkCF(userCol="userId", itemCol="movieId", model="ppca")`."""
+
+    ratingCol = _param("ratingCol", "column of ratings or counts; empty for plain events")
+    model = _param("model", "a model's name, or auto")
+    rank = _param("rank", "the model's rank; 0 has it chosen", TypeConverters.toInt)
+    settings = _param("settings", "any other settings, as {dotted key: value}", lambda values: dict(values))
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._setDefault(ratingCol="rating", model=registry.AUTO, rank=0, settings={}, seed=0)
+        self.setParams(**params)
+
+    def setParams(self, **params: Any) -> Self:
+        if unknown := [name for name in params if not self.hasParam(name)]:
+            names = ", ".join(param.name for param in self.params)
+            raise SparkcfError(f"SparkCF has no {', '.join(unknown)}; it tunes itself. Its parameters are {names}.")
+        return self._set(**params)
+
+    def getRatingCol(self) -> str:
+        return str(self.getOrDefault(self.ratingCol))
+
+    def setRatingCol(self, value: str) -> Self:
+        return self._set(ratingCol=value)
+
+    def setRank(self, value: int) -> Self:
+        return self._set(rank=value)
+
+    def setSeed(self, value: int) -> Self:
+        return self._set(seed=value)
+
+    def _fit(self, dataset: DataFrame) -> "SparkCFModel":
+        name, rank = self.getOrDefault(self.model), self.getOrDefault(self.rank)
+        registry.check_name(name)
+        ranks = {f"{model}.rank": rank for model in RANKED if rank}
+        settings = (
+            Settings().updated({"seed": self.getSeed() % 2**31} | ranks).updated(self.getOrDefault(self.settings))
+        )
+        roles = {"user": self.getUserCol(), "item": self.getItemCol(), "rating": self.getRatingCol()}
+        ratings = inputs.check_ratings(
+            _select(dataset, {role: name for role, name in roles.items() if name}), settings.input
+        )
+        data = SparkDataset.of(ratings.rows, ratings.count, ratings.kind, settings)
+        try:
+            data.check_engine(name)
+            fitted = Fitted.of(selection.train(data, name, settings), data)
+            fitted.users.persist().count()  # as ALS does with its factors, before the blocks behind them go
+        finally:
+            data.release()
+            ratings.release()
+        return self._copyValues(SparkCFModel(fitted))
+
+
+class SparkCFModel(Model, _Columns, MLReadable["SparkCFModel"], MLWritable):
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__()
+        self.fitted = fitted
+
+    @property
+    def userFactors(self) -> DataFrame:
+        return self.fitted.users.select(F.col("user").alias("id"), F.col("factors").alias("features"))
+
+    @property
+    def itemFactors(self) -> DataFrame:
+        return self.fitted.items.select(F.col("item").alias("id"), F.col("factors").alias("features"))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        """Every row and column of `dataset`, and a prediction. A model that can only rank gives its list score."""
+        user, item, output = self.getUserCol(), self.getItemCol(), self.getPredictionCol()
+        if output in dataset.columns:
+            raise SparkcfError(f"The column {output} already exists. Drop it, or set predictionCol.")
+        strategy, stats = self.getColdStartStrategy(), self.fitted.models.ranker.stats
+        pairs = _ids(_select(dataset, {"user": user, "item": item})).dropna()
+        found = self.fitted.answers(self.fitted.models.predictor or self.fitted.models.ranker, pairs)
+        found = found.select(F.struct("user", "item", "prediction", "source").alias(output))
+        same = [_column(user) == F.col(f"`{output}`.user"), _column(item) == F.col(f"`{output}`.item")]
+        joined, answer = dataset.join(found, same, "left"), _column(output)
+        known = F.coalesce(answer["source"] == "model", F.lit(False))
+        value = F.coalesce(answer["prediction"], F.lit(stats.mean if self.fitted.models.predictor else 0.0))
+        if strategy == "drop":
+            joined = joined.where(known)
+        return joined.withColumn(output, F.when(known, value).otherwise(float("nan")) if strategy == "nan" else value)
+
+    def recommendForAllUsers(self, numItems: int) -> DataFrame:
+        """As ALS's, except that a user's own items are left out."""
+        return self._nested(self.fitted.recommendations(_length(numItems)))
+
+    def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
+        """For the distinct users in `dataset`. An unknown one gets the popular items, unless the strategy is drop."""
+        users = _ids(_select(dataset, {"user": self.getUserCol()})).dropna().distinct()
+        users = self.fitted.with_histories(users)
+        if self.getColdStartStrategy() != "fallback":
+            users = users.where(users["items"].isNotNull())
+        return self._nested(self.fitted.recommendations(_length(numItems), users=users))
+
+    def _nested(self, lists: DataFrame) -> DataFrame:
+        ordered = F.sort_array(F.collect_list(F.struct("rank", "item", "score")))
+        entries = F.transform(
+            ordered,
+            lambda row: F.struct(row["item"].alias(self.getItemCol()), row["score"].cast("float").alias("rating")),
+        )
+        return lists.groupBy("user").agg(entries.alias("recommendations")).withColumnRenamed("user", self.getUserCol())
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader["SparkCFModel"]:
+        return _Reader()
+
+
+def _column(name: str) -> Any:
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def _select(dataset: DataFrame, roles: Mapping[str, str]) -> DataFrame:
+    for role, name in roles.items():
+        if name.lower() not in map(str.lower, dataset.columns):
+            raise SparkcfError(f"{role}Col is {name!r}, and the columns are {', '.join(dataset.columns)}.")
+    return dataset.select(*(_column(name).alias(role) for role, name in roles.items()))
+
+
+def _ids(frame: DataFrame) -> DataFrame:
+    """Ids as the model holds them. ALS also takes whole numbers in floating-point columns, as StringIndexer makes."""
+    fractional = [field.name for field in frame.schema if isinstance(field.dataType, FractionalType)]
+    return frame.withColumns({name: F.col(name).try_cast("long") for name in fractional})
+
+
+def _length(n: int) -> int:
+    return Settings().updated({"lists.n": n}).lists.n
+
+
+class _Writer(MLWriter):
+    """Spark ML's own layout: metadata, and Parquet beside it. It needs no Delta."""
+
+    def __init__(self, model: SparkCFModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def saveImpl(self, path: str) -> None:
+        fitted, spark = self.model.fitted, self.sparkSession
+        saved = codec.Saved(fitted.models, fitted.catalogue, None, {"format_version": layout.FORMAT_VERSION})
+        spark.createDataFrame(codec.encode(saved)).write.parquet(f"{path}/{layout.ARRAYS}")
+        fitted.users.write.parquet(f"{path}/{layout.USERS}")
+        DefaultParamsWriter.saveMetadata(self.model, path, spark)
+
+
+class _Reader(MLReader[SparkCFModel]):
+    def load(self, path: str) -> SparkCFModel:
+        spark = self.sparkSession
+        metadata = DefaultParamsReader.loadMetadata(path, spark, f"{__name__}.SparkCFModel")
+        rows = spark.read.parquet(f"{path}/{layout.ARRAYS}").toArrow()
+        layout.check_format(codec.decode_facts(rows)["format_version"], path)
+        saved = codec.decode(rows)
+        users = spark.read.parquet(f"{path}/{layout.USERS}")
+        model = SparkCFModel(Fitted(saved.models, saved.catalogue, users))
+        model._resetUid(metadata["uid"])
+        DefaultParamsReader.getAndSetParams(model, metadata)
+        return model

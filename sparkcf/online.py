@@ -1,0 +1,141 @@
+"""The online phase: the live model in a plain Python process, with no JVM."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import DeltaTable, QueryBuilder
+from deltalake.exceptions import TableNotFoundError
+from numpy import ndarray
+
+from sparkcf.errors import SparkcfError
+from sparkcf.models import lists
+from sparkcf.models.block import Block, id_keys, offsets
+from sparkcf.models.catalogue import WHOLE_NUMBER
+from sparkcf.models.repeats import merge_repeats
+from sparkcf.models.selection import Models
+from sparkcf.store import codec, layout
+from sparkcf.store.codec import Saved
+from sparkcf.store.layout import Live
+
+MAX_PEER_RATINGS = 20_000_000  # the neighbour models need every training rating in this process: about 1 GB
+NOBODY = id_keys(["\0nobody"])
+
+Id = str | int
+History = Mapping[Any, float]
+
+
+class OnlineModel:
+    """Answers for any history of `{item: rating}`, whether or not its user was in the training data."""
+
+    def __init__(self, saved: Saved, run_id: str) -> None:
+        self.run_id, self.models, self._allowed = run_id, saved.models, saved.allowed
+        self._ids = saved.catalogue.ids.to_pylist()
+        self._positions = {item: position for position, item in enumerate(self._ids)}
+        self._typed = pa.types.is_integer(saved.catalogue.ids.type)
+
+    def predict(self, history: History, items: Iterable[Id], user: Id | None = None) -> list[float]:
+        """A rating for each of `items`, in order. `user` keeps a known user out of their own neighbours."""
+        model, asked = self.models.require_predictor(), self._find(items)
+        return list(model.predict(self._block(history, user), np.zeros(len(asked), np.intp), asked).values.tolist())
+
+    def recommend(
+        self,
+        history: History,
+        n: int = 10,
+        user: Id | None = None,
+        allow: Iterable[Id] | None = None,
+        deny: Iterable[Id] = (),
+    ) -> list[tuple[Id, float]]:
+        """Up to `n` (item, score) pairs, best first: none in the history, and none that the run's own lists bar."""
+        if n < 1:
+            raise SparkcfError(f"n must be at least 1, not {n}.")
+        allowed = self._allowed
+        if allow is not None or deny:
+            every = np.arange(len(self._ids))
+            allowed = ~np.isin(every, self._find(deny)) & (True if allowed is None else allowed)
+            allowed &= True if allow is None else np.isin(every, self._find(allow))
+        found = lists.recommend(self.models.ranker, self._block(history, user), n, allowed)
+        pairs = zip(found.items[0].tolist(), found.scores[0].tolist(), strict=True)
+        return [(self._ids[item], score) for item, score in pairs if score > -math.inf]
+
+    def _find(self, items: Iterable[Id]) -> ndarray:
+        if isinstance(items, str):
+            raise SparkcfError(f"Give a list of items, such as [{items!r}].")
+        known = self._positions
+        return np.array([known[item] if item in known else self._respelt(item) for item in items], np.intp)
+
+    def _respelt(self, item: Id) -> int:
+        if not self._typed:
+            return self._positions.get(str(item), -1)
+        number = re.match(WHOLE_NUMBER, str(item))
+        return self._positions.get(int(number[1] + number[2]), -1) if number else -1
+
+    def _block(self, history: History, user: Id | None) -> Block:
+        try:
+            values = np.fromiter(history.values(), float, len(history))
+        except (TypeError, ValueError):
+            values = np.array([np.nan])
+        if not np.isfinite(values).all():
+            raise SparkcfError("Every rating in a history must be a finite number.")
+        items = self._find(history)
+        order = items.argsort()
+        items, values = items[order], values[order]
+        if len(items) and (items[0] < 0 or (items[1:] == items[:-1]).any()):
+            items, values = merge_repeats(items[items >= 0], values[items >= 0], None, self.models.ranker.stats.kind)
+        keys = NOBODY if user is None else id_keys([user])
+        return Block(np.array([0, len(items)]), items, values, len(self._ids), keys)
+
+
+def load(store: str | os.PathLike[str], storage_options: dict[str, str] | None = None) -> OnlineModel:
+    """The store's live model. `storage_options` go to `deltalake`, for a store in the cloud."""
+    root = re.sub(r"^file:(//)?", "", os.fspath(store)).rstrip("/")
+
+    def query(name: str, columns: str, rest: str = "") -> pa.Table:
+        if "://" not in root and not Path(root, name).is_dir():
+            raise layout.no_live_run(root)
+        try:
+            table = DeltaTable(f"{root}/{name}", storage_options=storage_options)
+        except TableNotFoundError:
+            raise layout.no_live_run(root) from None
+        return pa.table(QueryBuilder().register("t", table).execute(f"select {columns} from t {rest}").read_all())
+
+    def live_now() -> Live:
+        rows = query(layout.LIVE, "*").to_pylist()
+        if not rows or "format_version" not in rows[0]:
+            raise layout.no_live_run(root)
+        return Live.from_row(rows[0], root)
+
+    while True:
+        live = live_now()
+        of_run = f"where attempt = {live.run.attempt:d}"
+        if len(rows := query(layout.ARRAYS, "name, chunk, data", of_run)):
+            saved = codec.decode(rows)
+            ranker = saved.models.ranker
+            if not ranker.needs_peers:
+                return OnlineModel(saved, live.run.run_id)
+            if ranker.stats.ratings > MAX_PEER_RATINGS:
+                raise SparkcfError(
+                    f"The model {ranker.name} answers from every training rating, and sparkcf.load takes it up to "
+                    f"{MAX_PEER_RATINGS:,}; this run has {ranker.stats.ratings:,}. Score it on Spark, or train ppca."
+                )
+            if len(users := query(layout.USERS, "user_text, items, ratings", of_run)):
+                ranker = ranker.among([_peers(users, saved)])
+                return OnlineModel(replace(saved, models=Models(ranker, ranker)), live.run.run_id)
+        if live_now() == live:  # otherwise a newer run replaced this one while we read
+            raise SparkcfError(f"The model of the live run {live.run.run_id} is missing from {root}.")
+
+
+def _peers(users: pa.Table, saved: Saved) -> Block:
+    text = users["user_text"].cast(pa.string())
+    order = pc.sort_indices(text if saved.facts["user_type"] == "string" else text.cast(pa.int64()))
+    items, ratings = (users[name].combine_chunks().take(order) for name in ("items", "ratings"))
+    indptr, keys = offsets(pc.list_value_length(items).to_numpy()), id_keys(text.take(order).to_pylist())
+    return Block(indptr, items.flatten().to_numpy(), ratings.flatten().to_numpy(), len(saved.catalogue), keys)

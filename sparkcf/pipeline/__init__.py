@@ -1,0 +1,1 @@
+"""The stages, wired together: one module for each group of commands."""

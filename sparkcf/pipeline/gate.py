@@ -1,0 +1,54 @@
+"""The gate: reasons why a run should not replace what is live.
+
+A figure trips it only when it is worse by more than the threshold and by more than its sampling noise.
+"""
+
+import math
+from typing import Any
+
+from sparkcf.config import GateSettings
+from sparkcf.models.validation import Quality
+
+
+def changed_input(counts: dict[str, Any], live: dict[str, Any], gate: GateSettings) -> list[str]:
+    if counts["kind"] != live["kind"]:
+        return [f"the input holds {counts['kind']} where the live run had {live['kind']}"]
+    return [
+        f"the input has {counts[name]:,} {name}, and the live run had {live[name]:,} (gate.max_shrink)"
+        for name in ("ratings", "users", "items")
+        if counts[name] < (1 - gate.max_shrink) * live[name]
+    ]
+
+
+def below_trivial(new: Quality, gate: GateSettings) -> list[str]:
+    reasons = []
+    if new.error_ratio is not None and new.error_ratio - 1 > gate.standard_errors * new.error_ratio_se:
+        reasons.append(f"held-out RMSE, {new.rmse:.4f}, is {new.error_ratio:.2f} times that of the global mean")
+    if (new.popular_ndcg or 0) - (new.ndcg or 0) > gate.standard_errors * new.gain_se + 1e-9:
+        reasons.append(f"held-out nDCG@10 is {new.ndcg:.4f}, and a best-seller list scores {new.popular_ndcg:.4f}")
+    return reasons
+
+
+def below_live(new: Quality, live: Quality, gate: GateSettings) -> list[str]:
+    """Errors are compared as shares of the global mean's error, which holds across scales and days."""
+
+    def beyond(loss: float, limit: float, *errors: float) -> bool:
+        return loss > max(limit, gate.standard_errors * math.hypot(*errors))
+
+    reasons = []
+    if live.error_ratio is not None and new.error_ratio is None and new.ratings:
+        reasons.append("every held-out rating is the same, which was not so for the live run")
+    if live.error_ratio is not None and new.error_ratio is not None:
+        limit = gate.max_error_rise * live.error_ratio
+        if beyond(new.error_ratio - live.error_ratio, limit, new.error_ratio_se, live.error_ratio_se):
+            reasons.append(
+                f"held-out RMSE is {new.error_ratio:.3f} of the global mean's, and the live run's was "
+                f"{live.error_ratio:.3f} (gate.max_error_rise)"
+            )
+    if live.ndcg is not None and new.ndcg is not None:
+        limit = gate.max_list_drop * live.ndcg
+        if beyond(live.ndcg - new.ndcg, limit, new.ndcg_se, live.ndcg_se):
+            reasons.append(
+                f"held-out nDCG@10 is {new.ndcg:.4f}, and the live run's was {live.ndcg:.4f} (gate.max_list_drop)"
+            )
+    return reasons

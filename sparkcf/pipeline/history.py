@@ -1,0 +1,100 @@
+"""`runs`, `rollback` and `prune`."""
+
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from sparkcf.config import Settings
+from sparkcf.errors import SparkcfError
+from sparkcf.pipeline import outputs, requests
+from sparkcf.store import layout, leases, live, models, runs
+from sparkcf.store import prune as pruning
+from sparkcf.store.layout import Attempt, Live
+from sparkcf.store.tables import Store
+
+
+def _open(spark: SparkSession, root: str) -> tuple[Store, Live | None, list[dict[str, Any]]]:
+    store = Store(spark, root)
+    now, events = live.read(store), runs.events(store)
+    if now is None and not events:
+        raise layout.no_live_run(store.root)
+    return store, now, events
+
+
+def list_runs(spark: SparkSession, root: str) -> dict[str, Any]:
+    """The last word on each attempt, oldest first."""
+    store, now, events = _open(spark, root)
+    running, kept = leases.in_progress(store), now.kept if now else ()
+    latest = {Attempt(row["attempt"], row["run_id"]): row for row in events if row["status"] != "restored"}
+    listed = []
+    for run, row in sorted(latest.items()):
+        status = row["status"]
+        if status == "started":
+            status = "running" if run.attempt in running else "unfinished" if run in kept else "abandoned"
+        listed.append(
+            row | {"time": row["time"].isoformat(), "status": status, "live": (run,) == kept[:1], "kept": run in kept}
+        )
+    return {"live": now and now.run.run_id, "runs": listed}
+
+
+def rollback(spark: SparkSession, root: str, run_id: str | None, settings: Settings) -> dict[str, Any]:
+    """Make a kept run live again, and rebuild its outputs from its model, with no use of Delta's time travel."""
+    store, before, events = _open(spark, root)
+    if before is None:
+        raise layout.no_live_run(store.root)
+    names = [name for name in (*outputs.LISTS, layout.NEIGHBOURS) if store[name].read() is not None]
+    target = _target(before, run_id, events)
+    saved, fitted = models.load(store, target)
+    lists = Settings().updated(
+        {"lists": saved.facts["settings"]["lists"] | settings.lists.model_dump(exclude_unset=True)}
+    )
+    allowed = saved.allowed
+    if settings.lists.model_fields_set & {"allow", "deny"}:
+        allowed = requests.allowed_items(spark, fitted.catalogue, settings.updated({"lists": lists.lists.model_dump()}))
+    if saved.facts["lists"]:
+        names = list(dict.fromkeys([*outputs.LISTS, *names]))
+
+    def restored(current: Live | None) -> Live | None:
+        if current is None or target not in current.kept:
+            raise SparkcfError(f"Run {target.run_id} has just been pruned.")
+        if current.run == target:
+            return current
+        # The runs that are rolled back go last, so that they are the first to be pruned.
+        place = current.kept.index(target)
+        kept = current.kept[place:] + current.kept[:place]
+        return replace(current, sequence=current.sequence + 1, kept=kept, since=live.ticket(current))
+
+    now = live.update(store, restored)
+    assert now is not None
+    outputs.refresh(store, now, fitted, names, lists.lists.n, allowed)
+    models.retype(store[layout.USERS], "user", fitted.user_type)
+    models.retype(store[layout.ITEMS], "item", fitted.scoring(fitted.models.ranker).item_type)
+    runs.record(store, target, "restored", saved.facts, _note(now))
+    return {"run_id": target.run_id, "status": "restored", "was": before.run.run_id, "sequence": now.sequence}
+
+
+def _note(now: Live) -> str:
+    return f"Rollback {now.since}."
+
+
+def _target(now: Live, run_id: str | None, events: list[dict[str, Any]]) -> Attempt:
+    if run_id is None:
+        # A rollback that was killed half-way is finished, not followed by a second step back.
+        if now.since != now.run.attempt and not any(row["message"] == _note(now) for row in events):
+            return now.run
+        if earlier := [run for run in now.kept if run < now.run]:
+            return earlier[0]
+        raise SparkcfError(f"No run from before {now.run.run_id} is kept, so there is nothing to roll back to.")
+    for run in now.kept:
+        if run.run_id == run_id:
+            return run
+    kept = ", ".join(run.run_id for run in now.kept)
+    raise SparkcfError(f"Run {run_id} was never published here, or has been pruned. The runs that are kept: {kept}.")
+
+
+def prune(spark: SparkSession, root: str, settings: Settings) -> dict[str, Any]:
+    store = _open(spark, root)[0]
+    freed = pruning.prune(store, settings.store)
+    now = live.read(store)
+    return {"pruned": [run.run_id for run in freed], "kept": [run.run_id for run in now.kept] if now else []}

@@ -1,0 +1,37 @@
+"""The tables that follow the live run: its lists, similar items and neighbours."""
+
+import logging
+from collections.abc import Callable
+
+from numpy import ndarray
+from pyspark.sql import DataFrame
+
+from sparkcf.hadoop import shown
+from sparkcf.spark.fitted import Fitted
+from sparkcf.store import layout, live
+from sparkcf.store.layout import Live
+from sparkcf.store.tables import Store
+
+log = logging.getLogger("sparkcf")
+
+LISTS = (layout.RECOMMENDATIONS, layout.SIMILAR_ITEMS)
+
+
+def holds(store: Store, name: str) -> str | None:
+    """The run whose rows an output table holds."""
+    frame = store[name].read()
+    first = None if frame is None else frame.select("run_id").first()
+    return first.run_id if first else None
+
+
+def refresh(store: Store, now: Live, fitted: Fitted, names: list[str], n: int, allowed: ndarray | None) -> None:
+    """Write the named tables; `neighbours` only for a model that has them."""
+    makers: dict[str, Callable[[], DataFrame]] = {
+        layout.RECOMMENDATIONS: lambda: fitted.recommendations(n, allowed),
+        layout.SIMILAR_ITEMS: lambda: fitted.similar_items(n, allowed),
+        layout.NEIGHBOURS: fitted.neighbours,
+    }
+    for name in names:
+        if name != layout.NEIGHBOURS or fitted.models.ranker.needs_peers:
+            log.info("Writing %s", shown(store[name].path))
+            live.write_output(store[name], makers[name](), now)

@@ -1,0 +1,92 @@
+"""The files that go with a request: histories, users, allow and deny lists, matched to a model's ids."""
+
+import logging
+
+import numpy as np
+from numpy import ndarray
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkcf import inputs
+from sparkcf.config import Settings
+from sparkcf.errors import SparkcfError
+from sparkcf.models.catalogue import Catalogue
+from sparkcf.spark import blocks
+from sparkcf.spark.fitted import Fitted, user_key
+
+log = logging.getLogger("sparkcf")
+
+ENOUGH_IDS, ENOUGH_ROWS = 5, 10  # with fewer, unknown ids are a question about newcomers, not a sign of a wrong file
+
+
+def require_match(
+    source: str, role: str, rows: int, ids: int, known: int, examples: list[object], settings: Settings
+) -> None:
+    if ids >= ENOUGH_IDS and rows >= ENOUGH_ROWS and known < settings.min_matched * ids:
+        raise SparkcfError(
+            f"Only {known:,} of the {ids:,} {role}s in {source} match the model's, whose ids look like "
+            f"{', '.join(map(repr, examples))}. Check the file and its columns (input.columns). If these {role}s "
+            "really are all new, set min_matched=0."
+        )
+
+
+def check_items(frame: DataFrame, source: str, catalogue: Catalogue, settings: Settings) -> ndarray:
+    """The positions of the known items among `frame`'s."""
+    counts = frame.groupBy("item").count().toArrow()
+    positions = catalogue.positions(counts["item"].combine_chunks())
+    known, rows = positions[positions >= 0], int(counts["count"].to_numpy().sum())
+    require_match(source, "item", rows, len(positions), len(known), catalogue.ids[:3].to_pylist(), settings)
+    if len(known) < len(positions):
+        log.info(
+            "%s of the %s items in %s are unknown to the model", len(positions) - len(known), len(positions), source
+        )
+    return known
+
+
+def check_users(frame: DataFrame, source: str, fitted: Fitted, given: DataFrame | None, settings: Settings) -> None:
+    matched = fitted.with_histories(frame.groupBy("user").count(), given)
+    rows, ids, known = matched.agg(F.sum("count"), F.count("*"), F.count("items")).collect()[0]
+    if not ids:
+        raise SparkcfError(f"{source} names no users.")
+    if known < settings.min_matched * ids:
+        examples = [row.user for row in fitted.users.select("user").take(3)]
+        require_match(source, "user", rows, ids, known, examples, settings)
+
+
+def allowed_items(spark: SparkSession, catalogue: Catalogue, settings: Settings) -> ndarray | None:
+    """(m,) which items lists may hold, from `lists.allow` and `lists.deny`; None if there is neither."""
+    allow, deny = settings.lists.allow, settings.lists.deny
+    if not allow and not deny:
+        return None
+    allowed = np.full(len(catalogue), not allow)
+    for source, verdict in ((allow, True), (deny, False)):
+        if source:
+            allowed[
+                check_items(inputs.read_ids(spark, source, "item", settings.input), source, catalogue, settings)
+            ] = verdict
+    if not allowed.any():
+        raise SparkcfError(
+            f"Every list would be empty: no item is left by {' and '.join(filter(None, (allow, deny)))}."
+        )
+    return allowed
+
+
+def histories(spark: SparkSession, source: str, fitted: Fitted, settings: Settings, keyed: bool) -> DataFrame:
+    """`user_rows` from a --history file. `keyed` respells its users as the model does, for joining."""
+    stats = fitted.models.ranker.stats
+    ratings = inputs.read_history(spark, source, settings.input, stats.kind, (stats.low, stats.high))
+    check_items(ratings.rows, source, fitted.catalogue, settings)
+    rows = ratings.rows.withColumn("user", user_key(ratings.rows, fitted.user_type)) if keyed else ratings.rows
+    grouped = blocks.group_by_user(rows, ratings.count, fitted.catalogue, stats.kind, settings.spark.partitions)
+    return blocks.user_rows(grouped.map(blocks.known_only), rows.schema["user"].dataType)
+
+
+def titles(spark: SparkSession, source: str | None, items: list[object], settings: Settings) -> dict[str, str]:
+    """The titles of `items`, by id as text, from an --items file."""
+    if source is None:
+        return {}
+    wanted = spark.createDataFrame([(str(item),) for item in set(items)], "item string")
+    return {
+        row.item: row.title
+        for row in inputs.read_titles(spark, source, settings.input).join(wanted, "item", "semi").collect()
+    }

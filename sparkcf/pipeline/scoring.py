@@ -1,0 +1,120 @@
+"""`predict`, `recommend` and `similar`: the live model's answers, into a table or back to the caller."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkcf import inputs
+from sparkcf.config import Settings
+from sparkcf.errors import SparkcfError
+from sparkcf.hadoop import shown
+from sparkcf.pipeline import requests
+from sparkcf.spark.fitted import Fitted
+from sparkcf.store import layout, live, models, runs
+from sparkcf.store.layout import Live
+from sparkcf.store.tables import Store, Table
+
+log = logging.getLogger("sparkcf")
+
+MAX_PRINTED = 10_000  # rows that a one-off returns without --output
+
+
+@dataclass(frozen=True)
+class Opened:
+    store: Store
+    live: Live
+    fitted: Fitted
+
+    @classmethod
+    def at(cls, spark: SparkSession, root: str) -> "Opened":
+        store = Store(spark, root)
+        now = live.require(store)
+        runs.events(store)  # refuses a store that a newer release has written to
+        return cls(store, now, models.load(store, now.run)[1])
+
+    def output(self, place: str | None, kind: str) -> Table:
+        table = self.store.output(place or kind, kind)
+        table.read()
+        return table
+
+    def write(self, table: Table, rows: DataFrame) -> dict[str, Any]:
+        log.info("Writing %s", shown(table.path))
+        live.write_output(table, rows, self.live)
+        written = table.read()
+        assert written is not None
+        fallback = F.col("source") == "fallback" if "source" in written.columns else F.lit(False)
+        count, fallbacks, run_id = written.agg(F.count("*"), F.count_if(fallback), F.first("run_id")).collect()[0]
+        if count and run_id != self.live.run.run_id:
+            log.warning("The newer run %s has written this table meanwhile, and its rows stay", run_id)
+        return {
+            "run_id": run_id or self.live.run.run_id,
+            "table": shown(table.path),
+            "rows": count,
+            "fallbacks": fallbacks,
+        }
+
+
+def predict(
+    spark: SparkSession,
+    pairs: str,
+    store: str,
+    settings: Settings,
+    history: str | None = None,
+    output: str | None = None,
+) -> dict[str, Any]:
+    opened = Opened.at(spark, store)
+    fitted, table = opened.fitted, opened.output(output, layout.PREDICTIONS)
+    model = fitted.models.require_predictor()
+    asked = inputs.read_pairs(spark, pairs, settings.input)
+    given = requests.histories(spark, history, fitted, settings, keyed=True) if history else None
+    requests.check_items(asked, pairs, fitted.catalogue, settings)
+    requests.check_users(asked, pairs, fitted, given, settings)
+    return opened.write(table, fitted.answers(model, asked, given))
+
+
+def recommend(
+    spark: SparkSession,
+    store: str,
+    settings: Settings,
+    users: str | None = None,
+    history: str | None = None,
+    output: str | None = None,
+    items: str | None = None,
+) -> dict[str, Any]:
+    opened = Opened.at(spark, store)
+    fitted, one_off = opened.fitted, bool(users or history)
+    table = opened.output(output, layout.RECOMMENDATIONS) if output or not one_off else None
+    if one_off and table and table.kind == layout.RECOMMENDATIONS:
+        raise SparkcfError(
+            "With --users or --history, lists never replace the production table. Name another --output."
+        )
+    allowed = requests.allowed_items(spark, fitted.catalogue, settings)
+    asking = requests.histories(spark, history, fitted, settings, keyed=bool(users)) if history else None
+    if users:
+        named = inputs.read_ids(spark, users, "user", settings.input).distinct()
+        requests.check_users(named, users, fitted, asking, settings)
+        asking = fitted.with_histories(named, asking)
+    lists = fitted.recommendations(settings.lists.n, allowed, asking)
+    if table is not None:
+        return opened.write(table, lists)
+
+    assert asking is not None
+    most = asking.count() * min(settings.lists.n, len(fitted.catalogue))
+    if most > MAX_PRINTED:
+        raise SparkcfError(
+            f"These lists take up to {most:,} rows, and at most {MAX_PRINTED:,} are printed. Give --output TABLE."
+        )
+    rows = lists.toArrow().sort_by([("user", "ascending"), ("rank", "ascending")]).to_pylist()
+    if titles := requests.titles(spark, items, [row["item"] for row in rows], settings):
+        rows = [row | {"title": titles.get(str(row["item"]))} for row in rows]
+    return {"run_id": opened.live.run.run_id, "recommendations": rows}
+
+
+def similar(spark: SparkSession, store: str, settings: Settings, output: str | None = None) -> dict[str, Any]:
+    opened = Opened.at(spark, store)
+    table = opened.output(output, layout.SIMILAR_ITEMS)
+    allowed = requests.allowed_items(spark, opened.fitted.catalogue, settings)
+    return opened.write(table, opened.fitted.similar_items(settings.lists.n, allowed))

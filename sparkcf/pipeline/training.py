@@ -1,0 +1,209 @@
+"""`train` and `run`: check, fit, gate, save, publish, and write what follows."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+from uuid import uuid4
+
+from numpy import ndarray
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from sparkcf import inputs
+from sparkcf.config import Settings
+from sparkcf.errors import GateError, SparkcfError
+from sparkcf.hadoop import shown
+from sparkcf.models import registry, selection
+from sparkcf.models.base import Trainable
+from sparkcf.models.validation import Quality
+from sparkcf.pipeline import gate, outputs, requests
+from sparkcf.spark.dataset import SparkDataset
+from sparkcf.spark.fitted import Fitted
+from sparkcf.store import layout, leases, live, models, prune, runs
+from sparkcf.store.codec import Saved
+from sparkcf.store.layout import Attempt, Live
+from sparkcf.store.tables import Store
+
+log = logging.getLogger("sparkcf")
+
+
+def train(
+    spark: SparkSession,
+    source: str,
+    root: str,
+    model: str,
+    settings: Settings,
+    *,
+    run_id: str | None = None,
+    force: bool = False,
+    nightly: bool = False,
+) -> dict[str, Any]:
+    """Fit and publish. `nightly` is `run`: it is gated even on a new store, and it refreshes the lists."""
+    registry.check_name(model)
+    if run_id is not None and not re.fullmatch(r"[^\x00-\x1f]{1,250}", run_id.strip()):
+        raise SparkcfError("--run-id must be 1 to 250 printable characters.")
+    store = Store(spark, root)
+    tables = [layout.NEIGHBOURS] * (model != registry.AUTO and registry.MODELS[model].needs_peers)
+    tables += outputs.LISTS * nightly
+    store.check(layout.REJECTED, *layout.MODEL_TABLES, *tables)
+    before = live.read(store)
+    run = Attempt(live.ticket(before), run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid4().hex[:6]}")
+    training = Training(store, run, settings, tables, force, nightly)
+    if _was_published(store, before, run.run_id):
+        return training.finish_earlier()
+
+    training.facts |= {"model": model, "settings": settings.model_dump(mode="json"), "input": shown(source)}
+    with ExitStack() as held:
+        try:
+            return training.go(source, model, before, held)
+        except Exception as error:
+            # A mistyped `train` leaves the store untouched. A scheduled run's failure belongs in its history.
+            if training.started or (nightly and before is not None):
+                with suppress(Exception):  # the first failure is the one to report
+                    status: runs.Status = "stopped" if isinstance(error, GateError) else "failed"
+                    runs.record(store, run, status, training.facts, str(error)[:2000])
+            raise
+
+
+def _was_published(store: Store, now: Live | None, run_id: str) -> bool:
+    recorded = any(row["run_id"] == run_id and row["status"] == "published" for row in runs.events(store))
+    return recorded or (now is not None and any(run.run_id == run_id for run in now.kept))
+
+
+@dataclass
+class Training:
+    store: Store
+    run: Attempt
+    settings: Settings
+    tables: list[str]  # the outputs to refresh
+    force: bool
+    nightly: bool
+    facts: dict[str, Any] = field(default_factory=lambda: {"timings": {}})
+    started: bool = False
+    _live_facts: dict[Attempt, dict[str, Any] | None] = field(default_factory=dict)
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self.facts["timings"][stage] = round(time.monotonic() - began, 2)
+
+    def go(self, source: str, model: str, before: Live | None, held: ExitStack) -> dict[str, Any]:
+        store, settings = self.store, self.settings
+        with self.timed("read"):
+            ratings = inputs.read_ratings(store.spark, source, settings.input)
+            held.callback(ratings.release)
+        with self.timed("group"):
+            data = SparkDataset.of(ratings.rows, ratings.count, ratings.kind, settings)
+            held.callback(data.release)
+            data.check_engine(model)
+            candidates = selection.candidates(data, model, settings)
+        allowed = requests.allowed_items(store.spark, data.catalogue, settings)
+        self.facts |= asdict(data.shape) | {
+            "kind": data.kind,
+            "duplicates": data.stats.duplicates,
+            "rejected": ratings.rejected_count,
+            "input_version": ratings.version,
+            "user_type": data.user_type.simpleString(),
+        }
+        log.info("%(ratings)d %(kind)s from %(users)d users on %(items)d items", self.facts)
+
+        held.enter_context(leases.lease(store, self.run.attempt, settings.store.lease_minutes))
+        runs.record(store, self.run, "started", self.facts)
+        self.started = True
+        self.judge(before)
+        saved = self.fit(data, candidates, allowed)
+        with self.timed("save"):
+            models.save(store, self.run, saved, Fitted.of(saved.models, data))
+            rejected = ratings.rejected.withColumn("run_id", F.lit(self.run.run_id))
+            store[layout.REJECTED].replace(rejected, "sparkcf-rejected", lambda: self.run.attempt)
+        with self.timed("publish"):
+            now = live.update(store, self.publish)
+        assert now is not None
+        if self.run not in now.kept:
+            log.warning("Run %s is not published: run %s got there first", self.run.run_id, now.run.run_id)
+            runs.record(store, self.run, "superseded", self.facts, f"Run {now.run.run_id} is live.")
+            held.close()
+            return self.finish_earlier() if _was_published(store, now, self.run.run_id) else self.end("superseded")
+        if now.run == self.run:
+            with self.timed("outputs"):
+                fitted = models.with_users(saved, models.rows_of(store, layout.USERS, self.run))
+                outputs.refresh(store, now, fitted, self.tables, settings.lists.n, allowed)
+        runs.record(store, self.run, "published", self.facts)
+        held.close()
+        return self.end("published")
+
+    def fit(self, data: SparkDataset, candidates: list[type[Trainable]], allowed: ndarray | None) -> Saved:
+        with self.timed("select"):
+            selected = selection.select(data, candidates, self.settings)
+        self.facts |= {
+            "metrics": asdict(selected.quality),
+            "candidates": [trial.summary() for trial in selected.trials],
+        }
+        self.judge(live.read(self.store))
+        with self.timed("fit"):
+            fitted = selected.refit(data, self.settings)
+        predictor = fitted.predictor and fitted.predictor.name
+        self.facts |= {
+            "ranker": fitted.ranker.name,
+            "predictor": predictor,
+            "chosen": fitted.chosen,
+            "lists": self.nightly,
+        }
+        return Saved(fitted, data.catalogue, allowed, self.facts)
+
+    def judge(self, current: Live | None) -> None:
+        """Stop the run if what is known of it so far should not replace `current`."""
+        if self.force or (current is None and not self.nightly) or (current and current.since >= self.run.attempt):
+            return
+        if current and current.run not in self._live_facts:
+            self._live_facts[current.run] = models.load_facts(self.store, current.run)
+        theirs, limits = current and self._live_facts[current.run], self.settings.gate
+        reasons = gate.changed_input(self.facts, theirs, limits) if theirs else []
+        if "metrics" in self.facts:
+            quality = Quality(**self.facts["metrics"])
+            reasons += gate.below_trivial(quality, limits)
+            reasons += gate.below_live(quality, Quality(**theirs["metrics"]), limits) if theirs else []
+        if reasons:
+            stays = f"Run {current.run.run_id} stays live." if current else "Nothing was published."
+            raise GateError(
+                f"The gate stopped run {self.run.run_id}: {'; '.join(reasons)}. {stays} --force overrides it."
+            )
+
+    def publish(self, current: Live | None) -> Live | None:
+        if current and (current.since >= self.run.attempt or _was_published(self.store, current, self.run.run_id)):
+            return current
+        if current and self.run.attempt in current.revoked:
+            raise RuntimeError("This run stalled for longer than store.lease_minutes, and was pruned. Run it again.")
+        self.judge(current)  # another run may have become live since the fit
+        return live.with_run(current, self.run, self.settings.store.keep_runs)
+
+    def finish_earlier(self) -> dict[str, Any]:
+        """An earlier attempt published this run id: do whatever it left undone."""
+        store, now = self.store, live.require(self.store)
+        log.info("Run %s is already published", self.run.run_id)
+        earlier = next((run for run in now.kept if run.run_id == self.run.run_id), None)
+        if earlier is not None:
+            saved, fitted = models.load(store, earlier)
+            self.facts = saved.facts
+            if earlier == now.run:
+                tables = [layout.NEIGHBOURS, *outputs.LISTS * self.nightly]
+                missing = [name for name in tables if outputs.holds(store, name) != earlier.run_id]
+                outputs.refresh(store, now, fitted, missing, saved.facts["settings"]["lists"]["n"], saved.allowed)
+            if not any(
+                row["attempt"] == earlier.attempt and row["status"] == "published" for row in runs.events(store)
+            ):
+                runs.record(store, earlier, "published", saved.facts)
+        return self.end("already published")
+
+    def end(self, status: str) -> dict[str, Any]:
+        with self.timed("prune"):
+            freed = prune.prune(self.store, self.settings.store)
+        facts = {name: value for name, value in self.facts.items() if name not in ("settings", "user_type", "lists")}
+        head = {"run_id": self.run.run_id, "status": status, "store": shown(self.store.root)}
+        return head | facts | {"pruned": [run.run_id for run in freed]}

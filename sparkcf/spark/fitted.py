@@ -1,0 +1,94 @@
+"""Models together with their training users' histories: all that scoring a request takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy import ndarray
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, DoubleType, IntegralType, LongType
+
+from sparkcf.models.base import Model
+from sparkcf.models.catalogue import WHOLE_NUMBER, Catalogue
+from sparkcf.models.selection import Models
+from sparkcf.spark import blocks
+from sparkcf.spark.dataset import SparkDataset
+from sparkcf.spark.scoring import Scoring
+
+
+def user_key(frame: DataFrame, own_type: DataType) -> Column:
+    """`user` as text that matches a model's ids of `own_type`, whether either side is typed or not."""
+    text = frame["user"].cast("string")
+    spelt = isinstance(own_type, IntegralType) and not isinstance(frame.schema["user"].dataType, IntegralType)
+    return F.regexp_replace(text, WHOLE_NUMBER, "$1$2") if spelt else text
+
+
+@dataclass(frozen=True)
+class Fitted:
+    models: Models
+    catalogue: Catalogue
+    users: DataFrame  # user, items, ratings, count, mean, factors
+
+    @classmethod
+    def of(cls, models: Models, data: SparkDataset) -> "Fitted":
+        factored = models.factored
+        users = blocks.user_rows(
+            data.stream,
+            data.user_type,
+            count=(LongType(), lambda block: block.counts.astype("int64")),
+            mean=(DoubleType(), lambda block: block.means),
+            factors=(blocks.NUMBERS, lambda block: blocks.vectors(factored.fold_in(block))),
+        )
+        return cls(models, data.catalogue, users)
+
+    @property
+    def user_type(self) -> DataType:
+        return self.users.schema["user"].dataType
+
+    @property
+    def items(self) -> DataFrame:
+        """item, count, mean, factors, and the position that `users.items` refers to."""
+        stats, ids = self.models.ranker.stats, self.catalogue.ids
+        columns = {
+            "item": ids,
+            "count": stats.counts.astype(np.int64),
+            "mean": stats.item_means,
+            "factors": blocks.vectors(self.models.factored.item_factors),
+            "position": np.arange(len(ids), dtype=np.int32),
+        }
+        return self.users.sparkSession.createDataFrame(pa.table(columns))
+
+    def scoring(self, model: Model) -> Scoring:
+        return Scoring(model, self.catalogue, lambda: blocks.peers_of(self.users, len(self.catalogue)))
+
+    def with_histories(self, asking: DataFrame, given: DataFrame | None = None) -> DataFrame:
+        """`asking` with `items` and `ratings`: from the `user_rows` given, else from training, else null."""
+
+        def keyed(histories: DataFrame) -> DataFrame:
+            return histories.select(user_key(histories, self.user_type).alias("key"), "items", "ratings")
+
+        histories = keyed(self.users)
+        if given is not None:
+            histories = histories.join(keyed(given), "key", "left_anti").unionByName(keyed(given))
+        return asking.withColumn("key", user_key(asking, self.user_type)).join(histories, "key", "left").drop("key")
+
+    def answers(self, model: Model, pairs: DataFrame, given: DataFrame | None = None) -> DataFrame:
+        """A row for each distinct (user, item) of `pairs`: a rating or, from a model that only ranks, a list score."""
+        asking = pairs.groupBy("user").agg(F.collect_set("item").alias("asked"))
+        return self.scoring(model).predictions(self.with_histories(asking, given))
+
+    def recommendations(self, n: int, allowed: ndarray | None = None, users: DataFrame | None = None) -> DataFrame:
+        """Lists for these `user_rows`, or for every training user."""
+        ranker = self.models.ranker
+        if users is None:
+            users = self.users.select("user", "items", "ratings", *(["factors"] * (ranker is self.models.factored)))
+        stream = blocks.from_user_rows(users, len(self.catalogue))
+        return self.scoring(ranker).recommendations(stream, users.schema["user"].dataType, n, allowed)
+
+    def similar_items(self, n: int, allowed: ndarray | None = None) -> DataFrame:
+        return self.scoring(self.models.ranker).similar_items(self.users.sparkSession, n, allowed)
+
+    def neighbours(self) -> DataFrame:
+        stream = blocks.from_user_rows(self.users.select("user", "items", "ratings"), len(self.catalogue))
+        return self.scoring(self.models.ranker).neighbours(stream, self.user_type)

@@ -1,0 +1,136 @@
+"""Batch scoring: send a model to the blocks, or join them to the users that it needs, and make rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy import ndarray
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.types import DataType, DoubleType, IntegerType, StringType, StructField, StructType
+
+from sparkcf.models import lists
+from sparkcf.models.base import Model
+from sparkcf.models.block import Block, spans
+from sparkcf.models.catalogue import Catalogue
+from sparkcf.models.neighbourhood import Neighbourhood
+from sparkcf.models.spool import Spool
+from sparkcf.spark import blocks
+from sparkcf.spark.stream import Batches, Stream
+
+LIST_CELLS = 2_000_000  # rows of output that a task holds at once
+SIMILAR_RUN = 1_000  # items in one unit of work
+
+
+def schema(**columns: DataType) -> StructType:
+    return StructType([StructField(name, kind) for name, kind in columns.items()])
+
+
+def sources(fallback: ndarray) -> pa.Array:
+    return pa.array(["model", "fallback"]).take(fallback.astype(np.int8))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    model: Model
+    catalogue: Catalogue
+    peers: Callable[[], Stream]  # the training users in id order; called only for a model that needs them
+
+    @property
+    def item_type(self) -> DataType:
+        return from_arrow_type(self.catalogue.ids.type)
+
+    def apply(self, users: Stream, function: Callable[[Any, Any], Any]) -> Stream:
+        """`function(model, x)` of each x in `users`."""
+        model = self.model
+        if not model.needs_peers:
+            return users.map(lambda thing: function(model, thing))
+
+        def among(peers: Any) -> Callable[[Any], Any]:
+            ready = model.among(peers, Spool)
+            return lambda thing: function(ready, thing)
+
+        return users.join(self.peers(), among)
+
+    def _pieces(self, users: Stream, n: int) -> Stream:
+        pieces = users.flat_map(lambda block: block.pieces(min(n, block.width), LIST_CELLS))
+        return pieces.flat_map(blocks.join_pieces) if self.model.needs_peers else pieces
+
+    def predictions(self, asking: DataFrame) -> DataFrame:
+        """From `user_rows` with an `asked` column of item ids: a row for each of those."""
+        catalogue, by_join = Catalogue(self.catalogue.ids), self.model.needs_peers
+
+        def decode(batches: Batches) -> Iterator[tuple[Block, ndarray, pa.Array]]:
+            for batch in batches:
+                for span in spans(batch.num_rows, 1, blocks.join_size(batch.num_rows) if by_join else batch.num_rows):
+                    yield blocks.block_of(batch[span], len(catalogue)), *blocks.flat(batch[span]["asked"])
+
+        def answer(model: Model, request: tuple[Block, ndarray, pa.Array]) -> list[Any]:
+            block, indptr, asked = request
+            rows = np.arange(len(block)).repeat(np.diff(indptr))
+            answer = model.predict if model.predicts else partial(lists.pair_scores, model)
+            values, fallback, stddev = answer(block, rows, catalogue.positions(asked))
+            spread = pa.nulls(len(rows), pa.float64()) if stddev is None else stddev
+            return [block.users.take(rows), asked, values, spread, sources(fallback)]
+
+        asked: Any = asking.schema["asked"].dataType
+        columns = schema(
+            user=asking.schema["user"].dataType,
+            item=asked.elementType,
+            prediction=DoubleType(),
+            stddev=DoubleType(),
+            source=StringType(),
+        )
+        return self.apply(Stream(asking, decode), answer).rows(list, columns)
+
+    def recommendations(self, users: Stream, user_type: DataType, n: int, allowed: ndarray | None) -> DataFrame:
+        ids = self.catalogue.ids
+
+        def answer(model: Model, block: Block) -> list[Any]:
+            found = lists.recommend(model, block, n, allowed)
+            rows, ranks, items, scores = _ranked(found.items, found.scores)
+            return [block.users.take(rows), ranks, ids.take(items), scores, sources(found.fallback[rows])]
+
+        columns = schema(
+            user=user_type, rank=IntegerType(), item=self.item_type, score=DoubleType(), source=StringType()
+        )
+        return self.apply(self._pieces(users, n), answer).rows(list, columns)
+
+    def similar_items(self, spark: SparkSession, n: int, allowed: ndarray | None) -> DataFrame:
+        model, ids = self.model, self.catalogue.ids
+        runs = list(spans(len(ids), 1, max(1, min(SIMILAR_RUN, LIST_CELLS // min(n, len(ids))))))
+
+        def answer(run: int) -> list[Any]:
+            found = lists.similar(model, runs[run], n, allowed)
+            rows, ranks, items, scores = _ranked(found.items, found.scores)
+            return [ids.take(rows + runs[run].start), ranks, ids.take(items), scores]
+
+        columns = schema(item=self.item_type, rank=IntegerType(), similar_item=self.item_type, score=DoubleType())
+        return Stream.numbers(spark, len(runs)).rows(answer, columns)
+
+    def neighbours(self, users: Stream, user_type: DataType) -> DataFrame:
+        assert isinstance(self.model, Neighbourhood)
+
+        def answer(model: Neighbourhood, block: Block) -> list[Any]:
+            best = model.nearest(block)
+            rows, ranks, positions, weights = _ranked(best.labels, best.weights)
+            distinct, back = np.unique(positions, return_inverse=True)
+            ids = [
+                peer.block.users.take(
+                    distinct[(distinct >= peer.first) & (distinct < peer.first + len(peer.block))] - peer.first
+                )
+                for peer in model.peers
+            ]
+            return [block.users.take(rows), ranks, pa.concat_arrays(ids).take(back), weights.clip(-1, 1)]
+
+        columns = schema(user=user_type, rank=IntegerType(), neighbour=user_type, similarity=DoubleType())
+        return self.apply(self._pieces(users, 1), answer).rows(list, columns)
+
+
+def _ranked(labels: ndarray, scores: ndarray) -> tuple[ndarray, ndarray, ndarray, ndarray]:
+    """Row, rank from 1, label and score of each filled place."""
+    rows, places = np.nonzero(np.isfinite(scores))
+    return rows, (places + 1).astype(np.int32), labels[rows, places], scores[rows, places].astype(float)

@@ -1,0 +1,184 @@
+"""Python objects spread over Spark partitions, and the three things we do with them: map, sum and join.
+
+Work runs in `mapInArrow`. Between jobs an object is one binary cell, so that the JVM copies bytes and parses nothing.
+"""
+
+import itertools
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import Broadcast, cloudpickle
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import BinaryType, StructField, StructType
+
+from sparkcf.models.dataset import Sums, add_up
+from sparkcf.models.spool import Spool
+
+Batches = Iterator[pa.RecordBatch]
+Decoder = Callable[[Batches], Iterator[Any]]
+
+PARCELS = StructType([StructField("parcel", BinaryType())])
+PIECE_BYTES = 16 * 2**20
+DIRECT_TASKS, DIRECT_BYTES = 8, 192 * 2**20  # past either, Spark adds up by shard before the driver sees anything
+BROADCAST_FROM = 256 * 2**10
+
+
+def parallelism(spark: SparkSession) -> int:
+    return max(1, spark.sparkContext.defaultParallelism)
+
+
+def _cell(thing: Any) -> pa.Array:
+    data = pickle.dumps(thing, pickle.HIGHEST_PROTOCOL)
+    bounds = pa.py_buffer(np.array([0, len(data)], np.int32))
+    return pa.Array.from_buffers(pa.binary(), 1, [None, bounds, pa.py_buffer(data)])
+
+
+def _unpack(batches: Batches) -> Iterator[Any]:
+    return (pickle.loads(cell.as_buffer()) for batch in batches for cell in batch["parcel"])
+
+
+class _Pickled:
+    """Unpickles as the thing whose pickle it holds, so that a worker keeps the thing and not its bytes too."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.data,)
+
+
+def _run(frame: DataFrame, task: Callable[[Batches], Batches], schema: Any) -> tuple[DataFrame, Broadcast | None]:
+    """`mapInArrow`, with whatever `task` closes over sent as a broadcast."""
+    data = cloudpickle.dumps(task, pickle.HIGHEST_PROTOCOL)
+    if len(data) < BROADCAST_FROM:
+        return frame.mapInArrow(lambda batches: pickle.loads(data)(batches), schema), None
+    shared: Broadcast = frame.sparkSession.sparkContext.broadcast(_Pickled(data))
+    return frame.mapInArrow(lambda batches: shared.value(batches), schema), shared
+
+
+@dataclass(frozen=True)
+class Stream:
+    frame: DataFrame
+    decode: Decoder = _unpack  # one partition of the frame -> its objects
+    tasks: int | None = None  # how many tasks share a sum or a join; by default, one for each core
+
+    @classmethod
+    def numbers(cls, spark: SparkSession, count: int) -> "Stream":
+        frame = spark.range(count, numPartitions=max(1, min(count, parallelism(spark))))
+        return cls(frame, lambda batches: (number for batch in batches for number in batch["id"].to_pylist()))
+
+    @property
+    def _tasks(self) -> int:
+        return self.tasks or parallelism(self.frame.sparkSession)
+
+    def with_at_most(self, tasks: int) -> "Stream":
+        return replace(self, tasks=min(self._tasks, tasks))
+
+    def flat_map(self, function: Callable[[Any], Iterable[Any]]) -> "Stream":
+        decode = self.decode
+        return replace(self, decode=lambda batches: itertools.chain.from_iterable(map(function, decode(batches))))
+
+    def map(self, function: Callable[[Any], Any]) -> "Stream":
+        return self.flat_map(lambda thing: [function(thing)])
+
+    def rows(self, columns: Callable[[Any], Sequence[Any]], schema: StructType) -> DataFrame:
+        """A DataFrame of the arrays that `columns` makes from each object, in the schema's order."""
+        decode, fields = self.decode, to_arrow_schema(schema)
+
+        def task(batches: Batches) -> Batches:
+            for thing in decode(batches):
+                yield pa.record_batch(list(columns(thing)), schema=fields)
+
+        return _run(self.frame, task, schema)[0]
+
+    def parcels(self) -> DataFrame:
+        return self.frame if self.decode is _unpack else self.rows(lambda thing: [_cell(thing)], PARCELS)
+
+    def cached(self) -> "Stream":
+        return Stream(self.parcels().persist(), tasks=self.tasks)
+
+    def release(self) -> None:
+        self.frame.unpersist()
+
+    def collect(self) -> list[Any]:
+        """The objects in order. For small results only."""
+        return list(_unpack(self.parcels().toArrow().to_batches()))
+
+    def sum(self, function: Callable[[Any], Sums], nbytes: int = 0) -> Sums:
+        """Add up `function` of every object. What reaches the driver does not grow with the number of partitions."""
+        decode, tasks = self.decode, self._tasks
+
+        def task(batches: Batches) -> Batches:
+            return _pieces(_cut(add_up(map(function, decode(batches)))))
+
+        pieces, shared = _run(self.frame.coalesce(tasks), task, "key long, parcel binary")
+        try:
+            if tasks <= DIRECT_TASKS and tasks * nbytes <= DIRECT_BYTES:
+                return _assemble(_unpack(pieces.toArrow().to_batches()))
+            shards = pieces.withColumn("task", F.spark_partition_id()).repartition(
+                nbytes // PIECE_BYTES // 2 + 1, "key"
+            )
+            totals = shards.sortWithinPartitions("key", "task").mapInArrow(_add_pieces, pieces.schema)
+            return _assemble(pickle.loads(row.parcel) for row in totals.toLocalIterator(prefetchPartitions=True))
+        finally:
+            if shared is not None:
+                shared.destroy()
+
+    def join(self, peers: "Stream", among: Callable[[Sequence[Any]], Callable[[Any], Any]]) -> "Stream":
+        """Map each object with `among(all the peers, in their order)`.
+
+        Every task is sent each peer once and spools them to disk, then takes its share of the objects one at a
+        time. So every object meets every peer, with one of each in memory and no row for the pair.
+        """
+        tasks = self._tasks
+        order = F.monotonically_increasing_id()
+        everywhere = peers.parcels().withColumn("order", order).withColumn("task", F.explode(F.lit(list(range(tasks)))))
+        turn = F.pmod(F.spark_partition_id() + order.bitwiseAND(2**33 - 1), F.lit(tasks)).cast("int")
+        somewhere = self.parcels().select("parcel", order.alias("order"), turn.alias("task"))
+        met = everywhere.withColumn("own", F.lit(False)).unionByName(somewhere.withColumn("own", F.lit(True)))
+
+        def decode(batches: Batches) -> Iterator[Any]:
+            cells = (cell for batch in batches for cell in zip(batch["own"].to_pylist(), batch["parcel"], strict=True))
+            spool = Spool([])
+            for own, run in itertools.groupby(cells, lambda cell: cell[0]):
+                things = (pickle.loads(parcel.as_buffer()) for _, parcel in run)
+                if own:
+                    yield from map(among(spool), things)
+                else:
+                    spool = Spool(things)
+
+        return Stream(met.repartitionById(tasks, "task").sortWithinPartitions("own", "order"), decode, self.tasks)
+
+
+Piece = tuple[int, Any]  # (place in the sum << 32 | number of the piece, its value)
+
+
+def _cut(sums: Sums) -> Iterator[Piece]:
+    """A sum with its large arrays in shards of rows."""
+    for place, value in enumerate(sums):
+        count = value.nbytes // PIECE_BYTES + 1 if isinstance(value, np.ndarray) else 1
+        for number, piece in enumerate(np.array_split(value, count) if count > 1 else [value]):
+            yield place << 32 | number, piece
+
+
+def _pieces(pieces: Iterable[Piece]) -> Batches:
+    return (pa.record_batch({"key": [piece[0]], "parcel": _cell(piece)}) for piece in pieces)
+
+
+def _add_pieces(batches: Batches) -> Batches:
+    runs = itertools.groupby(_unpack(batches), lambda piece: piece[0])
+    return _pieces((key, add_up((value,) for _, value in run)[0]) for key, run in runs)
+
+
+def _assemble(pieces: Iterable[Piece]) -> Sums:
+    totals: dict[int, Any] = {}
+    for key, value in pieces:
+        totals[key] = totals[key] + value if key in totals else value
+    places = ([totals.pop(key) for key in keys] for _, keys in itertools.groupby(sorted(totals), lambda key: key >> 32))
+    return tuple(parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in places)

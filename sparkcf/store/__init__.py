@@ -1,0 +1,1 @@
+"""The Delta tables of a store: runs, models and outputs."""

@@ -1,0 +1,113 @@
+"""Models as rows of the `arrays` table: a JSON manifest, and each array in NumPy's .npy format. Nothing is pickled."""
+
+import dataclasses
+import io
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy import ndarray
+from scipy import sparse
+
+from sparkcf.models.block import offsets
+from sparkcf.models.catalogue import Catalogue
+from sparkcf.models.gaussians import Prior
+from sparkcf.models.registry import MODELS
+from sparkcf.models.selection import Models
+from sparkcf.models.stats import Stats
+
+MANIFEST = "manifest"
+CHUNK_BYTES = 8 * 2**20
+CLASSES: dict[str, Any] = {"stats": Stats, "prior": Prior, **MODELS}
+NAMES = {kind: name for name, kind in CLASSES.items()}
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Everything about a run that the driver holds."""
+
+    models: Models
+    catalogue: Catalogue
+    allowed: ndarray | None  # (m,) the run's allow and deny lists, as they were read
+    facts: dict[str, Any]  # JSON: settings, counts, quality and the like
+
+
+def encode(saved: Saved) -> pa.Table:
+    """Rows of name, chunk and data."""
+    blobs: dict[str, bytes] = {}
+
+    def plain(value: Any, name: str) -> Any:
+        if isinstance(value, ndarray):
+            buffer = io.BytesIO()
+            np.save(buffer, value, allow_pickle=False)
+            blobs[name] = buffer.getvalue()
+            return {"array": name}
+        if isinstance(value, sparse.csr_array):
+            parts = [plain(getattr(value, part), f"{name}.{part}") for part in ("data", "indices", "indptr")]
+            return {"sparse": parts, "shape": value.shape}
+        if dataclasses.is_dataclass(value):
+            stored = [field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True)]
+            return {
+                "class": NAMES[type(value)],
+                "fields": {key: plain(getattr(value, key), f"{name}.{key}") for key in stored},
+            }
+        return {"float": "inf"} if value == np.inf else value
+
+    ranker, predictor, ids = saved.models.ranker, saved.models.predictor, saved.catalogue.ids
+    text = ids.cast(pa.string())
+    manifest = {
+        "ranker": plain(ranker, "ranker"),
+        "predictor": "ranker" if predictor is ranker else plain(predictor, "predictor"),
+        "item_type": str(ids.type),
+        "item_lengths": plain(pc.binary_length(text).to_numpy(), "item_lengths"),
+        "item_text": plain(np.frombuffer("".join(text.to_pylist()).encode(), np.uint8), "item_text"),
+        "allowed": plain(saved.allowed, "allowed"),
+        "facts": saved.facts,
+    }
+    blobs[MANIFEST] = json.dumps(manifest).encode()
+    chunks = [
+        (name, start // CHUNK_BYTES, blob[start : start + CHUNK_BYTES])
+        for name, blob in blobs.items()
+        for start in range(0, len(blob), CHUNK_BYTES)
+    ]
+    return pa.table(
+        list(zip(*chunks, strict=True)), pa.schema({"name": pa.string(), "chunk": pa.int32(), "data": pa.binary()})
+    )
+
+
+def _blobs(rows: pa.Table) -> dict[str, bytes]:
+    chunks: dict[str, list[bytes]] = {}
+    for row in sorted(rows.select(["name", "chunk", "data"]).to_pylist(), key=lambda row: row["chunk"]):
+        chunks.setdefault(row["name"], []).append(row["data"])
+    return {name: b"".join(parts) for name, parts in chunks.items()}
+
+
+def decode_facts(rows: pa.Table) -> dict[str, Any]:
+    return dict(json.loads(_blobs(rows)[MANIFEST])["facts"])
+
+
+def decode(rows: pa.Table) -> Saved:
+    blobs = _blobs(rows)
+
+    def rich(value: Any) -> Any:
+        match value:
+            case {"array": name}:
+                return np.load(io.BytesIO(blobs.pop(name)), allow_pickle=False)
+            case {"sparse": parts, "shape": shape}:
+                return sparse.csr_array(tuple(map(rich, parts)), shape=tuple(shape))
+            case {"class": name, "fields": fields}:
+                return CLASSES[name](**{key: rich(field) for key, field in fields.items()})
+            case {"float": text}:
+                return float(text)
+        return value
+
+    manifest = json.loads(blobs[MANIFEST])
+    ranker = rich(manifest["ranker"])
+    predictor = ranker if manifest["predictor"] == "ranker" else rich(manifest["predictor"])
+    lengths, text = rich(manifest["item_lengths"]), rich(manifest["item_text"])
+    ids = pa.StringArray.from_buffers(len(lengths), pa.py_buffer(offsets(lengths)), pa.py_buffer(text))
+    catalogue = Catalogue(ids.cast(pa.type_for_alias(manifest["item_type"])))
+    return Saved(Models(ranker, predictor), catalogue, rich(manifest["allowed"]), manifest["facts"])

@@ -1,0 +1,59 @@
+"""The `runs` table: an append-only log, with a row for each thing that happened to an attempt."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from sparkcf.hadoop import shown
+from sparkcf.store import layout
+from sparkcf.store.layout import Attempt
+from sparkcf.store.tables import Store
+
+Status = Literal["started", "published", "stopped", "failed", "superseded", "abandoned", "restored"]
+
+COUNTS = ("ratings", "users", "items", "duplicates", "rejected")
+AS_JSON = ("settings", "metrics", "timings")
+SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "attempt": pa.int64(),
+        "time": pa.timestamp("us", "UTC"),
+        "status": pa.string(),
+        "model": pa.string(),
+        "settings": pa.string(),
+        "input": pa.string(),
+        "input_version": pa.int64(),
+        **dict.fromkeys(COUNTS, pa.int64()),
+        "metrics": pa.string(),
+        "timings": pa.string(),
+        "message": pa.string(),
+        "format_version": pa.int32(),
+    }
+)
+
+
+def record(store: Store, run: Attempt, status: Status, facts: dict[str, Any], message: str | None = None) -> None:
+    row = {
+        name: json.dumps(value) if name in AS_JSON else value for name, value in facts.items() if name in SCHEMA.names
+    }
+    row |= {
+        "run_id": run.run_id,
+        "attempt": run.attempt,
+        "time": datetime.now(UTC),
+        "status": status,
+        "message": message and shown(message),
+        "format_version": layout.FORMAT_VERSION,
+    }
+    store[layout.RUNS].append(store.spark.createDataFrame(pa.Table.from_pylist([row], SCHEMA)).coalesce(1))
+
+
+def events(store: Store) -> list[dict[str, Any]]:
+    """Every row, oldest first."""
+    frame = store[layout.RUNS].read()
+    rows = [] if frame is None else frame.toArrow().sort_by("time").to_pylist()
+    for row in rows:
+        layout.check_format(row["format_version"], store.root)
+        row.update({name: json.loads(row[name]) for name in AS_JSON if row[name] is not None})
+    return rows

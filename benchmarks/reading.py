@@ -40,7 +40,7 @@ def compare(spark: SparkSession, csv_path: str) -> dict[str, float]:
 
     def plain() -> None:
         frame = spark.read.csv(csv_path, schema="user long, item long, rating double, time long", header=True)
-        frame.groupBy("user", "item").agg({"rating": "avg", "time": "max"}).write.save(format="noop", mode="overwrite")
+        frame.groupBy("user", "item").count().write.save(format="noop", mode="overwrite")
 
     def reader() -> None:
         read_ratings(spark, csv_path, InputSettings()).release()

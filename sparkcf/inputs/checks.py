@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 from uuid import uuid4
 
 from pyspark.sql import DataFrame, Row
@@ -45,15 +45,23 @@ class Ratings:
 
 def check(name: str, source: Source, parts: list[Parsed], settings: InputSettings) -> Ratings:
     frame = stack([part.frame for part in parts])
-    if not source.fixed:
-        # Only a faulty row keeps its text. Spark shares a cache between equal plans: the unique filter keeps a second
-        # reading of a rewritten file from being served the first one's rows.
-        frame = frame.withColumn("row", F.when(F.col("fault").isNotNull(), F.col("row")))
-        frame = frame.where(F.lit(uuid4().hex).isNotNull()).persist()
-    try:
+    if source.fixed:
         return _checked(name, source, parts, frame, settings)
+    # The cache holds the text of faulty rows only, and file names only if there are several.
+    files = [file for table in source.tables for file in table.files]
+    only = {"file": F.lit(quote(files[0]))} if len(files) == 1 else {}
+    frame = frame.withColumn("row", F.when(F.col("fault").isNotNull(), F.col("row"))).drop(*only)
+    # Spark shares a cache between equal plans. The unique filter keeps a second reading of a rewritten file from
+    # being served the first one's rows.
+    frame = frame.where(F.lit(uuid4().hex).isNotNull())
+    # Ids are cached as bytes, for which Spark does not spend time on building dictionaries.
+    ids = [role for role in ("user", "item") if dict(frame.dtypes)[role] == "string"]
+    cached = frame.withColumns({role: F.col(role).cast("binary") for role in ids}).persist()
+    frame = cached.withColumns({role: F.col(role).cast("string") for role in ids} | only)
+    try:
+        return replace(_checked(name, source, parts, frame, settings), cached=cached)
     except BaseException:
-        frame.unpersist()
+        cached.unpersist()
         raise
 
 
@@ -101,7 +109,6 @@ def _checked(name: str, source: Source, parts: list[Parsed], frame: DataFrame, s
         source=name,
         version=source.version,
         readings=[part.reading for part in parts],
-        cached=None if source.fixed else frame,
     )
 
 

@@ -40,10 +40,13 @@ def list_files(files: Files, source: str) -> list[Entry]:
 def _walk(files: Files, entries: list[Entry]) -> Iterator[Entry]:
     for found in entries:
         if found.name == "_delta_log":
-            table = shown(found.path.removesuffix("/_delta_log"))
-            raise SparkcfError(f"{table} is a Delta table, whose files include deleted rows: give exactly that path.")
+            raise inside_delta(found.path.removesuffix("/_delta_log"))
         if not _hidden(found):
             yield from _walk(files, files.entries(found.path)) if found.is_folder else [found]
+
+
+def inside_delta(table: str) -> SparkcfError:
+    return SparkcfError(f"{shown(table)} is a Delta table, whose files include deleted rows: give exactly that path.")
 
 
 def _hidden(found: Entry) -> bool:
@@ -104,8 +107,11 @@ def explained(source: str) -> Iterator[None]:
             raise SparkcfError(f"Spark cannot open {source}: {cause[0]}.") from None
         if DAMAGE.search(text):
             raise SparkcfError(f"{file} is damaged, cut short or not what its name says: export it again.") from None
-        if re.search(
-            r"CANNOT_MERGE|DELTA_|PARQUET_TYPE|COLUMN_ALREADY_EXISTS|CONFLICTING_|URISyntax|DATETIME_PATTERN", text
-        ):
+        if re.search(r"DATETIME_PATTERN|_BY_NEW_PARSER|pattern letter|Illegal pattern char", text):
+            raise SparkcfError(
+                f"input.time_format is not a Spark datetime pattern that fits the times of {source}. "
+                "For 31/1/2024 9:05 it is 'd/M/yyyy H:mm'."
+            ) from None
+        if re.search(r"CANNOT_MERGE|DELTA_|PARQUET_TYPE|COLUMN_ALREADY_EXISTS|CONFLICTING_|URISyntax", text):
             raise SparkcfError(f"Cannot read {source}: {str(error).strip().splitlines()[0]}") from None
         raise

@@ -13,7 +13,7 @@ from sparkcf.config import InputSettings
 from sparkcf.errors import MissingInputError, SparkcfError
 from sparkcf.hadoop import Files
 from sparkcf.inputs.dialect import Layout, Shape
-from sparkcf.inputs.files import delta_version, explained, head, list_files, parquet_schema, shown
+from sparkcf.inputs.files import delta_version, explained, head, inside_delta, list_files, parquet_schema, shown
 from sparkcf.inputs.names import matches
 from sparkcf.inputs.table import SAMPLE_ROWS, Table
 from sparkcf.inputs.text import HEAD_BYTES, sniff, text_table
@@ -131,11 +131,13 @@ def _parquet(spark: SparkSession, files: Files, paths: list[str]) -> list[Table]
         with explained(shown(path)):
             groups[parquet_schema(files, path) if len(paths) <= MAX_FOOTERS else ""].append(path)
     options = {"__globPaths__": "false", "mergeSchema": str(len(paths) > MAX_FOOTERS)}
-    if any("=" in path for path in paths):
-        # Folders named column=value are columns, from the first such folder down.
-        bases = {re.sub(r"/[^/]*=.*|/[^/]*$", "", path) for path in paths}
-        if len(bases) == 1:
-            options["basePath"] = bases.pop()
+    # Folders named column=value are columns, from the first such folder down.
+    bases = {re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", path) for path in paths}
+    for base in bases:
+        if files.exists(f"{base}/_delta_log"):
+            raise inside_delta(base)
+    if len(bases) == 1:
+        options["basePath"] = bases.pop()
     file = F.col("_metadata.file_path")
     return [
         typed_table(spark.read.options(**options).parquet(*group), [*map(shown, group)], "parquet", file)

@@ -5,6 +5,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +21,7 @@ from sparkcf.inputs.dialect import FENCES, LINE_END, UNSEPARATED, Dialect, Layou
 from sparkcf.inputs.faults import OPEN_QUOTE, SKIPPED, UNDECODABLE, undecodable
 from sparkcf.inputs.files import head, shown
 from sparkcf.inputs.table import Table
+from sparkcf.inputs.values import bound
 
 HEAD_BYTES = 1 << 16
 NOT_TEXT = {
@@ -78,7 +81,8 @@ def text_table(
         lines = _decoded(lines, encoding, whole, dialect if multiline else None)
     row = F.col("row")
     padding = f' \t\u00a0"{dialect.separator}' if dialect else " \t"
-    ignored = row.isin(*FENCES, *skipped, *(f"\ufeff{line}" for line in skipped)) | (F.btrim(row, F.lit(padding)) == "")
+    blank = reduce(or_, map(row.startswith, padding)) & (F.btrim(row, F.lit(padding)) == "")
+    ignored = blank | row.isin("", *FENCES, *skipped, *(f"\ufeff{line}" for line in skipped))
     fault = F.when(row.isNull() | ~F.is_valid_utf8(row), UNDECODABLE).when(ignored, SKIPPED)
     if dialect:
         lines = lines.withColumn("cells", _cells(row, dialect, layout.width))
@@ -133,8 +137,7 @@ def _cells(row: Column, dialect: Dialect, width: int) -> Column:
         "nullValue": "\0",
     }
     parsed = F.from_csv(row, F.lit(", ".join(f"{name} string" for name in names)), options)
-    # `transform` binds the parsed row once, however many cells are taken from it.
-    quoted = F.transform(F.array(parsed), lambda cells: F.array(*(cells[name] for name in names)))[0]
+    quoted = bound(parsed, lambda cells: F.array(*(cells[name] for name in names)))
     return F.when(row.contains(dialect.quote), quoted).otherwise(split)
 
 
@@ -153,9 +156,7 @@ def _json_cells(row: Column, layout: Layout) -> Column:
     keys, broken = layout.header or (), "\0broken"
     schema = StructType([StructField(key, StringType()) for key in (*keys, broken)])
     parsed = F.from_json(row, schema, {"columnNameOfCorruptRecord": broken})
-    return F.transform(
-        F.array(parsed), lambda record: F.when(record[broken].isNull(), F.array(*(record[key] for key in keys)))
-    )[0]
+    return bound(parsed, lambda record: F.when(record[broken].isNull(), F.array(*(record[key] for key in keys))))
 
 
 def _decoded(lines: DataFrame, encoding: str, whole: bool, dialect: Dialect | None) -> DataFrame:

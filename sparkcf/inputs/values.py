@@ -1,6 +1,9 @@
 """Cells into ids, numbers and times. No expression here raises, or depends on the session's time zone or ANSI mode."""
 
 import re
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -15,8 +18,19 @@ GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+"  # 1,234 or 1.234.567, with the mark f
 CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
 
 
+def bound(value: Column, use: Callable[[Column], Column]) -> Column:
+    """`use(value)`, with `value` worked out once however often `use` mentions it.
+
+    Spark interprets such an expression instead of generating code for it. That keeps the rare forms out of the
+    scan's generated method, which the JVM stops compiling at 8 kB and then runs several times slower.
+    """
+    return F.transform(F.array(value), lambda element: use(element))[0]
+
+
 def trimmed(cell: Column) -> Column:
-    return F.btrim(cell, F.lit(PADDING))
+    # Trimming by a set of characters is slow, and most cells need none of it.
+    unusual = reduce(or_, (cell.contains(mark) for mark in PADDING[1:]))
+    return F.when(unusual, F.btrim(cell, F.lit(PADDING))).otherwise(F.trim(cell))
 
 
 def id_cell(table: Table, position: int) -> Column:
@@ -58,13 +72,20 @@ def decimal_mark(settings: InputSettings, sample: list[str]) -> str | None:
 
 def number(text: Column, mark: str | None) -> Column:
     """Trimmed text as a double; null if it is not a number."""
-    comma, ungrouped = F.replace(text, F.lit(","), F.lit(".")), F.replace(text, F.lit(","), F.lit(""))
+    marked = text.contains(",") | text.contains("−")
     if mark == ",":
-        text = F.when(text.rlike(GROUPED % r"\." + r"(,\d+)?$"), F.translate(text, ",.", ".")).otherwise(comma)
-    else:
-        grouped = text.rlike(GROUPED % "," + r"(\.\d+)?$")
-        text = F.when(~text.contains(","), text).when(grouped, ungrouped).when(F.lit(mark is None), comma)
-    return _double(F.when(text.startswith("−"), F.translate(text, "−", "-")).otherwise(text))
+        marked |= text.contains(".")
+    return F.when(marked, bound(_unmarked(text, mark), _double)).otherwise(_double(text))
+
+
+def _unmarked(text: Column, mark: str | None) -> Column:
+    """A number as Java writes it: a decimal point, no thousands marks, and a hyphen for minus."""
+    text = F.replace(text, F.lit("−"), F.lit("-"))
+    pointed = F.replace(text, F.lit(","), F.lit("."))
+    if mark == ",":
+        return F.when(text.rlike(GROUPED % r"\." + r"(,\d+)?$"), F.translate(text, ",.", ".")).otherwise(pointed)
+    grouped = text.rlike(GROUPED % "," + r"(\.\d+)?$")
+    return F.when(grouped, F.replace(text, F.lit(","), F.lit(""))).otherwise(text if mark else pointed)
 
 
 def is_unclear(text: Column, mark: str | None, points_too: bool) -> Column:
@@ -103,12 +124,18 @@ def text_time(text: Column, pattern: str | None) -> Column:
         zoned = re.search("[VzOXxZ]", re.sub("'[^']*'", "", pattern))
         text, pattern = (text, pattern) if zoned else (F.concat(text, F.lit(" Z")), f"{pattern} X")
         return F.unix_micros(F.try_to_timestamp(text, F.lit(pattern))) / 1e6
+    spelt = text.contains("-") | text.contains("/") | text.contains(",")
+    return F.coalesce(F.when(~spelt, bound(_double(text), _epoch)), bound(text, _spelt_time))
+
+
+def _spelt_time(text: Column) -> Column:
+    """A date with the year first, or an epoch time with a sign or a decimal comma."""
     iso = F.regexp_replace(text, r"^(\d{4})[/.](\d\d?)[/.]", "$1-$2-")
-    iso = F.when(has_zone(text).isNull(), F.concat(iso, F.lit("T00:00Z"))).otherwise(
-        F.when(has_zone(text), iso).otherwise(F.concat(iso, F.lit("Z")))
-    )
-    seconds = F.unix_micros(F.regexp_replace(iso, r"(T\d\d?:\d\d| \d\d?:\d\d)(?![:\d])", "$1:00").try_cast("timestamp"))
-    return F.when(_year_first(text), seconds / 1e6).otherwise(_epoch(_double(F.replace(text, F.lit(","), F.lit(".")))))
+    iso = F.regexp_replace(iso, r"([T ]\d\d?:\d\d)(?![:\d])", "$1:00")
+    zone = F.when(~text.contains(":"), "T00:00:00Z").when(has_zone(text), "").otherwise("Z")
+    seconds = F.unix_micros(F.concat(iso, zone).try_cast("timestamp")) / 1e6
+    epoch = bound(_double(F.replace(text, F.lit(","), F.lit("."))), _epoch)
+    return F.when(text.rlike(r"^\d{4}[-/.]\d\d?[-/.]\d"), seconds).otherwise(epoch)
 
 
 def has_zone(text: Column) -> Column:
@@ -120,13 +147,10 @@ def is_unclear_date(text: Column) -> Column:
     return text.rlike(r"^\d\d?[-/.]\d\d?[-/.]\d\d")
 
 
-def _year_first(text: Column) -> Column:
-    return F.substring(text, 5, 1).isin("-", "/", ".") & text.rlike(r"^\d{4}[-/.]\d\d?[-/.]\d")
-
-
 def _double(text: Column) -> Column:
     # Java would also take "5d" and "5f" for numbers.
-    return F.when(F.substring(text, -1, 1).between(".", "9"), text.try_cast("double"))
+    suffixed = text.endswith("d") | text.endswith("D") | text.endswith("f") | text.endswith("F")
+    return F.when(~suffixed, text.try_cast("double"))
 
 
 def _epoch(value: Column) -> Column:

@@ -1,0 +1,38 @@
+import pytest
+
+from sparkcf.inputs.scale import Band, are_counts, without_strays
+
+STARS = dict.fromkeys(range(1, 6), 200)
+
+
+def bands(counts):
+    return [Band(value, value, count) for value, count in counts.items()]
+
+
+@pytest.mark.parametrize(
+    ("counts", "scale"),
+    [
+        (STARS | {99: 1}, (1, 5)),
+        (STARS | {10: 1}, (1, 5)),
+        (STARS | {-99: 2, 44: 1, 1.7e9: 1}, (1, 5)),
+        (STARS | {99: 5000}, (1, 5)),
+        ({1: 2, 3: 2, 5: 2, 99: 1}, (1, 5)),
+        (STARS | {0: 1}, (0, 5)),
+        (STARS | {6: 1}, (1, 6)),
+        ({1: 1, 9: 5000, 10: 5000}, (1, 10)),
+        ({1: 5000, 2: 5000, 5: 1}, (1, 5)),
+        ({-10: 1, 0: 500, 5: 500, 10: 500}, (-10, 10)),
+        ({0: 9000, 100: 1}, (0, 100)),
+        ({0: 50, 25: 50, 50: 50, 75: 50, 100: 1}, (0, 100)),
+        ({1: 1, 2: 1, 10: 1}, (1, 10)),
+    ],
+)
+def test_strays_go_and_rare_ends_stay(counts, scale):
+    kept = without_strays(bands(counts))
+    assert (min(band.low for band in kept), max(band.high for band in kept)) == scale
+
+
+def test_a_long_tail_means_counts():
+    assert are_counts(bands({1: 900, 2: 400, 5: 200, 12: 90, 30: 40, 80: 30, 150: 20, 900: 5, 20000: 1}))
+    assert not are_counts(bands(STARS | {99: 1, 999: 1, 9999: 1, 44: 1, 55: 1}))
+    assert not are_counts(bands(dict.fromkeys(range(0, 1001, 50), 10)))

@@ -99,7 +99,7 @@ def _emit(outcome: Result, as_json: bool, file: Path | None) -> None:
 
 
 def _fail(error: SparkcfError, as_json: bool, file: Path | None) -> None:
-    print(f"sparkcf: error: {display.harmless(str(error))}", file=sys.stderr)
+    display.error(error)
     _emit({"error": str(error), "exit_status": error.status}, as_json, file)
     raise typer.Exit(error.status)
 

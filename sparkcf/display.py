@@ -52,8 +52,12 @@ def show(result: Mapping[str, Any]) -> None:
             table.add_column(Text(name), overflow="fold")
         for row in rows:
             table.add_row(*(Text(_text(row.get(name))) for name in names))
-        console.print(f"\n{key}:")
+        console.print(f"\n{harmless(key)}:")
         console.print(table)
+
+
+def error(cause: Exception) -> None:
+    print(f"sparkcf: error: {harmless(str(cause))}", file=sys.stderr)
 
 
 class _Steps(logging.Handler):

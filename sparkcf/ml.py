@@ -1,6 +1,7 @@
 """A stand-in for `pyspark.ml.recommendation.ALS`, with any of our models behind it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 from pyspark.ml import Estimator, Model
@@ -115,7 +116,7 @@ class SparkCF(Estimator["SparkCFModel"], _Columns, HasSeed, DefaultParamsReadabl
         try:
             data.check_engine(name)
             fitted = Fitted.of(selection.train(data, name, settings), data)
-            fitted.users.persist().count()  # as ALS does with its factors, before the blocks behind them go
+            fitted.users.count()  # cached, as ALS's factors are, before the blocks behind them go
         finally:
             data.release()
             ratings.release()
@@ -207,6 +208,13 @@ class _Writer(MLWriter):
     def __init__(self, model: SparkCFModel) -> None:
         super().__init__()
         self.model = model
+
+    def save(self, path: str) -> None:
+        # A loaded model reads its users from its files, which overwriting deletes before anything is written.
+        fitted = self.model.fitted
+        if self.shouldOverwrite and fitted.cached is None:
+            self.model.fitted = replace(fitted, users=fitted.users.localCheckpoint())
+        super().save(path)
 
     def saveImpl(self, path: str) -> None:
         fitted, spark = self.model.fitted, self.sparkSession

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import DeltaTable, QueryBuilder
+from deltalake import DeltaTable
 from deltalake.exceptions import TableNotFoundError
 from numpy import ndarray
 
@@ -21,7 +21,7 @@ from sparkcf.models.block import Block, id_keys, offsets
 from sparkcf.models.catalogue import WHOLE_NUMBER
 from sparkcf.models.repeats import merge_repeats
 from sparkcf.models.selection import Models
-from sparkcf.store import codec, layout
+from sparkcf.store import codec, direct, layout
 from sparkcf.store.codec import Saved
 from sparkcf.store.layout import Live
 
@@ -98,14 +98,14 @@ def load(store: str | os.PathLike[str], storage_options: dict[str, str] | None =
     """The store's live model. `storage_options` go to `deltalake`, for a store in the cloud."""
     root = re.sub(r"^file:(//)?", "", os.fspath(store)).rstrip("/")
 
-    def query(name: str, columns: str, rest: str = "") -> pa.Table:
+    def query(name: str, columns: str, where: str = "true") -> pa.Table:
         if "://" not in root and not Path(root, name).is_dir():
             raise layout.no_live_run(root)
         try:
             table = DeltaTable(f"{root}/{name}", storage_options=storage_options)
         except TableNotFoundError:
             raise layout.no_live_run(root) from None
-        return pa.table(QueryBuilder().register("t", table).execute(f"select {columns} from t {rest}").read_all())
+        return direct.query(table, columns, where)
 
     def live_now() -> Live:
         rows = query(layout.LIVE, "*").to_pylist()
@@ -115,7 +115,7 @@ def load(store: str | os.PathLike[str], storage_options: dict[str, str] | None =
 
     while True:
         live = live_now()
-        of_run = f"where attempt = {live.run.attempt:d}"
+        of_run = f"attempt = {live.run.attempt:d}"
         if len(rows := query(layout.ARRAYS, "name, chunk, data", of_run)):
             saved = codec.decode(rows)
             ranker = saved.models.ranker

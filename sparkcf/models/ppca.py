@@ -30,6 +30,7 @@ NOISE_DAMPING = 50  # an item's own noise counts as much as the common one from 
 MIN_NOISE = 1e-4
 OVERSHOOT, PLAIN_STEPS = 0.6, 3  # after the first steps, items move this much further than the step says
 SETTLED = 4e-5  # converged: two steps in a row move predictions by less than this share of the noise variance
+IMMATERIAL = 1.5  # or, on a small input, by less than this many ratings' noise in all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +60,16 @@ class Ppca(Trainable):
         calm = 0
         while calm < 2 and model.steps < settings.ppca.max_steps:
             model, moved = model._step(data, features, prior, OVERSHOOT * (model.steps >= PLAIN_STEPS))
-            prior, calm = model._item_prior(features), calm + 1 if moved < SETTLED else 0
+            prior, calm = (
+                model._item_prior(features),
+                calm + 1 if moved < max(SETTLED, IMMATERIAL / stats.ratings) else 0,
+            )
         log.info("ppca at rank %d %s %d steps", rank, "converged in" if calm == 2 else "stopped after", model.steps)
         return model
 
     def _step(self, data: Dataset, features: ndarray, prior: Prior, overshoot: float) -> tuple[Self, float]:
         """One pass: users, their prior, items and the noise. Also how far the items moved the predictions."""
-        *sums, squares, ff, fx, user_moments = data.sum(self._item_sums, self.moments.nbytes)
+        *sums, squares, ff, fx, user_moments = data.sum(self.item_sums, self.moments.nbytes)
         precision = (1 / self.noise[:, None]).astype(np.float32)
         evidence = Evidence(*(np.pad(part, ((0, 1), (0, 0))) * precision for part in sums))
         moments = evidence.posterior(prior, features)
@@ -80,7 +84,7 @@ class Ppca(Trainable):
         model = replace(self, moments=moments, noise=noise.clip(MIN_NOISE), user_prior=user_prior, steps=self.steps + 1)
         return model, evidence.effect(move) / self.stats.ratings
 
-    def _item_sums(self, block: Block) -> Sums:
+    def item_sums(self, block: Block) -> Sums:
         """The user step for a block, and what its users tell the items and the users' prior."""
 
         def of(piece: Block) -> Sums:

@@ -37,6 +37,11 @@ class Subspace(Trainable):
     def item_factors(self) -> ndarray:
         return self.components
 
+    @property
+    def item_directions(self) -> ndarray:
+        """Without what all items share, which is the users' levels, and with weak components kept weak."""
+        return (self.components - self.components.mean(0)) * np.sqrt(self.spectrum)
+
     @cached_property
     def _votes(self) -> Votes:
         return Votes.of(self.fill, self.stats.item_means, self.seed)

@@ -24,7 +24,7 @@ def inspect(spark: SparkSession, source: str, settings: Settings, items: str | N
         stats = data.stats
         top = np.argsort(-stats.counts, kind="stable")[:EXAMPLES]
         ids = data.catalogue.ids.take(top).to_pylist()
-        titles = requests.titles(spark, items, ids, settings)
+        most_rated = [{"item": item, "count": int(stats.counts[place])} for item, place in zip(ids, top, strict=True)]
         return {
             "input": shown(source),
             "input_version": ratings.version,
@@ -38,10 +38,7 @@ def inspect(spark: SparkSession, source: str, settings: Settings, items: str | N
             "rejected": ratings.rejected_count,
             "readings": ratings.readings,
             "histogram": _histogram(data),
-            "most_rated": [
-                {"item": item, "count": int(stats.counts[place])} | ({"title": titles.get(str(item))} if titles else {})
-                for item, place in zip(ids, top, strict=True)
-            ],
+            "most_rated": requests.titled(spark, most_rated, items, settings),
             "rejected_examples": [row.asDict() for row in ratings.rejected.take(EXAMPLES)]
             if ratings.rejected_count
             else [],

@@ -1,6 +1,7 @@
 """The files that go with a request: histories, users, allow and deny lists, matched to a model's ids."""
 
 import logging
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -81,12 +82,13 @@ def histories(spark: SparkSession, source: str, fitted: Fitted, settings: Settin
     return blocks.user_rows(grouped.map(blocks.known_only), rows.schema["user"].dataType)
 
 
-def titles(spark: SparkSession, source: str | None, items: list[object], settings: Settings) -> dict[str, str]:
-    """The titles of `items`, by id as text, from an --items file."""
+def titled(
+    spark: SparkSession, rows: list[dict[str, Any]], source: str | None, settings: Settings
+) -> list[dict[str, Any]]:
+    """`rows` with a `title` for each `item`, where there is an --items file."""
     if source is None:
-        return {}
-    wanted = spark.createDataFrame([(str(item),) for item in set(items)], "item string")
-    return {
-        row.item: row.title
-        for row in inputs.read_titles(spark, source, settings.input).join(wanted, "item", "semi").collect()
-    }
+        return rows
+    wanted = spark.createDataFrame([(str(row["item"]),) for row in rows], "item string")
+    found = inputs.read_titles(spark, source, settings.input).join(wanted, "item", "semi").collect()
+    titles = {row["item"]: row["title"] for row in found}
+    return [row | {"title": titles.get(str(row["item"]))} for row in rows]

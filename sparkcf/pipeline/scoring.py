@@ -108,9 +108,7 @@ def recommend(
             f"These lists take up to {most:,} rows, and at most {MAX_PRINTED:,} are printed. Give --output TABLE."
         )
     rows = lists.toArrow().sort_by([("user", "ascending"), ("rank", "ascending")]).to_pylist()
-    if titles := requests.titles(spark, items, [row["item"] for row in rows], settings):
-        rows = [row | {"title": titles.get(str(row["item"]))} for row in rows]
-    return {"run_id": opened.live.run.run_id, "recommendations": rows}
+    return {"run_id": opened.live.run.run_id, "recommendations": requests.titled(spark, rows, items, settings)}
 
 
 def similar(spark: SparkSession, store: str, settings: Settings, output: str | None = None) -> dict[str, Any]:

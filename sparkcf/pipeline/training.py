@@ -119,7 +119,9 @@ class Training:
         self.judge(before)
         saved = self.fit(data, candidates, allowed)
         with self.timed("save"):
-            models.save(store, self.run, saved, Fitted.of(saved.models, data))
+            fitted = Fitted.of(saved.models, data)
+            held.callback(fitted.release)
+            models.save(store, self.run, saved, fitted)
             rejected = ratings.rejected.withColumn("run_id", F.lit(self.run.run_id))
             store[layout.REJECTED].replace(rejected, "sparkcf-rejected", lambda: self.run.attempt)
         with self.timed("publish"):
@@ -132,7 +134,6 @@ class Training:
             return self.finish_earlier() if _was_published(store, now, self.run.run_id) else self.end("superseded")
         if now.run == self.run:
             with self.timed("outputs"):
-                fitted = models.with_users(saved, models.rows_of(store, layout.USERS, self.run))
                 outputs.refresh(store, now, fitted, self.tables, settings.lists.n, allowed)
         runs.record(store, self.run, "published", self.facts)
         held.close()

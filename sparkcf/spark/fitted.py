@@ -1,6 +1,6 @@
 """Models together with their training users' histories: all that scoring a request takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from sparkcf.models.selection import Models
 from sparkcf.spark import blocks
 from sparkcf.spark.dataset import SparkDataset
 from sparkcf.spark.scoring import Scoring
+from sparkcf.spark.stream import Stream
 
 
 def user_key(frame: DataFrame, own_type: DataType) -> Column:
@@ -29,18 +30,34 @@ class Fitted:
     models: Models
     catalogue: Catalogue
     users: DataFrame  # user, items, ratings, count, mean, factors
+    cached: Stream | None = None  # the same users as blocks, while the fit's are at hand: quicker than their rows
 
     @classmethod
     def of(cls, models: Models, data: SparkDataset) -> "Fitted":
+        """Folds every user in, once. `release` frees the result."""
         factored = models.factored
+        folded = data.stream.map(lambda block: replace(block, factors=factored.fold_in(block))).cached()
         users = blocks.user_rows(
-            data.stream,
+            folded,
             data.user_type,
             count=(LongType(), lambda block: block.counts.astype("int64")),
             mean=(DoubleType(), lambda block: block.means),
-            factors=(blocks.NUMBERS, lambda block: blocks.vectors(factored.fold_in(block))),
+            factors=(blocks.NUMBERS, lambda block: blocks.vectors(factored.embed(block))),
         )
-        return cls(models, data.catalogue, users)
+        return cls(models, data.catalogue, users, folded)
+
+    def release(self) -> None:
+        if self.cached is not None:
+            self.cached.release()
+
+    def _everyone(self) -> Stream:
+        """Blocks of all training users, with their factors where those are the ranker's."""
+        own = self.models.ranker is self.models.factored
+        if self.cached is not None:
+            return self.cached if own else self.cached.map(lambda block: replace(block, factors=None))
+        return blocks.from_user_rows(
+            self.users.select("user", "items", "ratings", *["factors"] * own), len(self.catalogue)
+        )
 
     @property
     def user_type(self) -> DataType:
@@ -80,15 +97,12 @@ class Fitted:
 
     def recommendations(self, n: int, allowed: ndarray | None = None, users: DataFrame | None = None) -> DataFrame:
         """Lists for these `user_rows`, or for every training user."""
-        ranker = self.models.ranker
-        if users is None:
-            users = self.users.select("user", "items", "ratings", *(["factors"] * (ranker is self.models.factored)))
-        stream = blocks.from_user_rows(users, len(self.catalogue))
-        return self.scoring(ranker).recommendations(stream, users.schema["user"].dataType, n, allowed)
+        stream = self._everyone() if users is None else blocks.from_user_rows(users, len(self.catalogue))
+        user_type = (users or self.users).schema["user"].dataType
+        return self.scoring(self.models.ranker).recommendations(stream, user_type, n, allowed)
 
     def similar_items(self, n: int, allowed: ndarray | None = None) -> DataFrame:
         return self.scoring(self.models.ranker).similar_items(self.users.sparkSession, n, allowed)
 
     def neighbours(self) -> DataFrame:
-        stream = blocks.from_user_rows(self.users.select("user", "items", "ratings"), len(self.catalogue))
-        return self.scoring(self.models.ranker).neighbours(stream, self.user_type)
+        return self.scoring(self.models.ranker).neighbours(self._everyone(), self.user_type)

@@ -27,9 +27,8 @@ SCHEMA = pa.schema(
 
 
 def read(store: Store) -> Live | None:
-    frame = store[layout.LIVE].read()
-    rows = [] if frame is None else frame.collect()
-    return Live.from_row(rows[0].asDict(recursive=True), store.root) if rows else None
+    rows = store[layout.LIVE].collect()
+    return Live.from_row(rows.to_pylist()[0], store.root) if rows else None
 
 
 def require(store: Store) -> Live:

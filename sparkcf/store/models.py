@@ -48,20 +48,15 @@ def _lost(store: Store, run: Attempt) -> SparkcfError:
 
 
 def load_facts(store: Store, run: Attempt) -> dict[str, Any] | None:
-    rows = rows_of(store, layout.ARRAYS, run).where(F.col("name") == codec.MANIFEST).toArrow()
-    return codec.decode_facts(rows) if len(rows) else None
+    rows = store[layout.ARRAYS].collect(f"attempt = {run.attempt:d} and name = '{codec.MANIFEST}'")
+    return codec.decode_facts(rows) if rows else None
 
 
 def load(store: Store, run: Attempt) -> tuple[Saved, Fitted]:
     users = rows_of(store, layout.USERS, run)  # fixed first: if the arrays are still there after it, so were these
-    rows = rows_of(store, layout.ARRAYS, run).toArrow()
-    if not len(rows):
+    rows = store[layout.ARRAYS].collect(f"attempt = {run.attempt:d}")
+    if not rows:
         raise _lost(store, run)
     saved = codec.decode(rows)
-    return saved, with_users(saved, users)
-
-
-def with_users(saved: Saved, users: DataFrame) -> Fitted:
-    return Fitted(
-        saved.models, saved.catalogue, users.withColumn("user", users["user_text"].cast(saved.facts["user_type"]))
-    )
+    users = users.withColumn("user", users["user_text"].cast(saved.facts["user_type"]))
+    return saved, Fitted(saved.models, saved.catalogue, users)

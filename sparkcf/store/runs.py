@@ -51,8 +51,8 @@ def record(store: Store, run: Attempt, status: Status, facts: dict[str, Any], me
 
 def events(store: Store) -> list[dict[str, Any]]:
     """Every row, oldest first."""
-    frame = store[layout.RUNS].read()
-    rows = [] if frame is None else frame.toArrow().sort_by("time").to_pylist()
+    table = store[layout.RUNS].collect()
+    rows = sorted(table.to_pylist(), key=lambda row: row["time"]) if table else []
     for row in rows:
         layout.check_format(row["format_version"], store.root)
         row.update({name: json.loads(row[name]) for name in AS_JSON if row[name] is not None})

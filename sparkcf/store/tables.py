@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import deltalake
 import filelock
+import pyarrow as pa
 import tenacity
 from delta import DeltaTable
 from delta import exceptions as conflicts
@@ -15,7 +17,7 @@ from pyspark.sql import Column, DataFrame, DataFrameWriter, SparkSession
 
 from sparkcf.errors import SparkcfError
 from sparkcf.hadoop import Files
-from sparkcf.store import layout
+from sparkcf.store import direct, layout
 
 MARK = "sparkcf"  # in the metadata of each table's run_id column, so it is there from the table's first commit
 LOCK_SECONDS = 30
@@ -63,10 +65,26 @@ class Table:
     def _foreign(self, what: str) -> SparkcfError:
         return SparkcfError(f"{self.path} holds {what}, and is left as it is. Move it, or choose another place.")
 
+    def collect(self, where: str = "true") -> pa.Table | None:
+        """A few rows, for the driver. From a local disk they come without a Spark job, which takes far longer."""
+        if (frame := self.read()) is None:
+            return None
+        return (
+            direct.query(deltalake.DeltaTable(self._local), where=where)
+            if self._local
+            else frame.where(where).toArrow()
+        )
+
     def version(self) -> int:
         if self.read() is None:
             return -1
+        if self._local:
+            return deltalake.DeltaTable(self._local).version()
         return int(DeltaTable.forPath(self.spark, self.path).history(1).collect()[0]["version"])
+
+    @property
+    def _local(self) -> Path | None:
+        return Path(self.path.removeprefix("file:")) if self.path.startswith("file:") else None
 
     def _writer(self, frame: DataFrame) -> DataFrameWriter:
         marked = frame.withMetadata("run_id", {MARK: {"kind": self.kind, "format": layout.FORMAT_VERSION}})
@@ -127,8 +145,7 @@ class Table:
         """On a local disk, Hadoop checks that a commit's file is absent and then renames, so two processes can both
         succeed. They take turns instead; but a writer that hangs must not stop the others for ever."""
         with contextlib.ExitStack() as stack:
-            if self.path.startswith("file:"):
-                folder = Path(self.path.removeprefix("file:"))
+            if folder := self._local:
                 (folder / "_delta_log").mkdir(parents=True, exist_ok=True)
                 with contextlib.suppress(filelock.Timeout):
                     stack.enter_context(filelock.FileLock(folder / "_delta_log" / ".sparkcf.lock", LOCK_SECONDS))

@@ -1,0 +1,24 @@
+"""What people write without sparkcf: read, fit Spark's ALS, recommend, write Delta.
+
+Usage: python -m benchmarks.als_script RATINGS TABLE L2 BLOCKS
+"""
+
+import sys
+
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import functions as F
+
+from sparkcf.config import SparkSettings
+from sparkcf.spark import session
+
+
+def als(l2: float, blocks: int, iterations: int = 10) -> ALS:
+    return ALS(rank=20, maxIter=iterations, regParam=l2, numUserBlocks=blocks, numItemBlocks=blocks, seed=0)
+
+
+if __name__ == "__main__":
+    source, table, l2, blocks = sys.argv[1:]
+    spark = session.start(SparkSettings())  # the same cores, heap and Delta as ours
+    model = als(float(l2), int(blocks)).fit(spark.read.parquet(source))
+    lists = model.recommendForAllUsers(10).select("user", F.posexplode("recommendations"))
+    lists.select("user", (F.col("pos") + 1).alias("rank"), "col.*").write.format("delta").mode("overwrite").save(table)

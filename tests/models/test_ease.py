@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkcf.models import ease, lists
+from sparkcf.models.ease import Ease
+from sparkcf.models.memory import GIB, Memory, Shape
+from sparkcf.models.validation import validate
+from tests import oracles
+from tests.support import block_of, local, planted, random_ratings, settings
+
+
+@pytest.mark.parametrize(("items", "density"), [(11, 0.5), (120, 0.02)])
+@given(seed=st.integers(0, 10_000), l2=st.sampled_from([0.5, 5, 100]), dense=st.booleans())
+def test_weights_are_ridge_regressions_and_scores_are_x_b(items, density, seed, l2, dense):
+    matrix = random_ratings(seed, 40, items, density)
+    x = np.where(np.isnan(matrix), 0, np.where(matrix >= 4, 1, 0.5))
+    model, wanted = Ease.fit(local(matrix, 3, liked_from=4), settings(ease__l2=l2)), oracles.ease(x, l2)
+    np.testing.assert_allclose(model.weights.toarray(), wanted, atol=2e-5)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ease, "DENSE_SCORING", items if dense else 0)
+        np.testing.assert_allclose(model.scorer(block_of(matrix)).tile(slice(0, 40)), x @ wanted, atol=1e-4)
+
+
+def test_pruning_keeps_each_rows_largest_weights(monkeypatch):
+    data = local(planted())
+    whole = Ease.fit(data, settings(ease__l2=10)).weights.toarray()
+    monkeypatch.setattr(ease, "HEAD_WEIGHTS", 60 * 5)
+    floor = np.sort(np.abs(whole), 1)[:, -5, None]
+    np.testing.assert_array_equal(
+        Ease.fit(data, settings(ease__l2=10)).weights.toarray(), np.where(np.abs(whole) >= floor, whole, 0)
+    )
+
+
+def test_items_outside_the_dense_solve_are_still_recommended():
+    matrix = np.full((100, 12), np.nan)
+    matrix[:94, :10] = np.where(np.random.default_rng(0).random((94, 10)) < 0.6, 1, np.nan)
+    matrix[94:99, 10:] = matrix[99, 10] = 1
+    model = Ease.fit(local(matrix, 2, kind="events"), settings(ease__dense_items=10, ease__l2=5))
+    found = lists.recommend(model, block_of(matrix[99:]), 1)
+    assert (found.items[0, 0], found.fallback[0]) == (11, False)
+
+
+def test_the_tail_does_not_swamp_the_dense_solve_on_dense_ratings():
+    split = local(planted(users=600, items=150)).hold_out(0)
+    whole, part = (validate(split, Ease.fit(split, settings(ease__dense_items=size)))[1] for size in (150, 100))
+    assert part.ndcg > 0.8 * whole.ndcg
+
+
+def test_the_dense_solve_shrinks_to_the_memory_there_is():
+    shape, little = Shape(10**6, 10**6, 10**8), Memory(GIB, GIB, GIB)
+    assert Ease.footprint(shape, settings(), little).within(little)
+    assert not Ease.footprint(shape, settings(ease__dense_items=30_000), little).within(little)
+
+
+def test_counts_of_any_size_weigh_between_a_half_and_one():
+    data = local(np.array([[1, 10, 1e3, 1e7]]), kind="counts")
+    x = ease.strengths(data.blocks[0], data.stats)
+    assert x[0] == 0.5
+    assert (np.diff(x) > 0).all()
+    assert x[-1] < 1

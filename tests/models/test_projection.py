@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparkcf.errors import SparkcfError
+from sparkcf.models import spectrum
+from sparkcf.models.filled import Votes
+from sparkcf.models.memory import Memory
+from sparkcf.models.projection import Projection
+from sparkcf.models.svd import Svd
+from tests import oracles
+from tests.support import block_of, local, planted, predict_all, random_ratings, settings
+
+FILLS = ["user_mean", "item_mean", "distribution"]
+FORMS = [("items", "centred"), ("items", "plain"), ("users", "centred")]
+seeds = st.integers(0, 10_000)
+
+
+def filled(matrix, how, training=None):
+    if how != "distribution":
+        return oracles.fill(matrix, how, training)
+    return np.vstack(list(Votes.of(how, np.zeros(matrix.shape[1]), 0)(block_of(matrix)).dense()))
+
+
+def expected(matrix, fill, centre, estimate, asking=None, **size):
+    asking = matrix if asking is None else asking
+    projection = oracles.pcf_matrix(filled(matrix, fill), centre, **size)
+    return oracles.clip(oracles.pcf_predict(asking, filled(asking, fill, matrix), projection, estimate), matrix)
+
+
+def fit(matrix, pieces=1, **values):
+    return Projection.fit(
+        local(matrix, pieces), settings(**{f"projection__{key}": value for key, value in values.items()})
+    )
+
+
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize(("centre", "estimate"), FORMS)
+@pytest.mark.parametrize("matrix_free", [False, True])
+@given(seed=seeds, rank=st.integers(1, 9), pieces=st.sampled_from([1, 2, 7]))
+def test_matches_the_dense_oracle_for_old_and_new_users(fill, centre, estimate, matrix_free, seed, rank, pieces):
+    matrix, newcomers = random_ratings(seed, 30, 23), random_ratings(seed + 1, 4, 23)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spectrum, "uses_gram", lambda *_: not matrix_free)
+        model = fit(matrix, pieces, fill=fill, centre=centre, estimate=estimate, rank=rank)
+    for asking in (matrix, newcomers):
+        np.testing.assert_allclose(
+            predict_all(model, asking), expected(matrix, fill, centre, estimate, asking, rank=rank), atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("matrix_free", [False, True])
+@pytest.mark.parametrize("theta", [0.05, 0.6, 0.95, 1])
+def test_theta_keeps_the_fewest_components_that_pass_it(theta, matrix_free, monkeypatch):
+    monkeypatch.setattr(spectrum, "uses_gram", lambda *_: not matrix_free)
+    matrix = random_ratings(3, 50, 90, 0.3)
+    model = fit(matrix, theta=theta)
+    np.testing.assert_allclose(
+        model.components @ model.components.T,
+        oracles.pcf_matrix(filled(matrix, "user_mean"), "items", theta=theta),
+        atol=1e-6,
+    )
+
+
+def test_sparse_blocks_and_lanczos_restarts_match_the_oracle(monkeypatch):
+    monkeypatch.setattr(spectrum, "uses_gram", lambda *_: False)
+    matrix = random_ratings(1, 500, 400, 0.02)
+    np.testing.assert_allclose(
+        predict_all(fit(matrix, 3, rank=4), matrix),
+        expected(matrix, "user_mean", "items", "centred", rank=4),
+        atol=1e-6,
+    )
+
+
+def test_a_theta_that_would_not_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(spectrum, "uses_gram", lambda *_: False)
+    data = local(random_ratings(3, 90, 90, 0.3), memory=Memory(0, 0, 0))
+    with pytest.raises(SparkcfError, match=r"projection\.theta=0\.99 takes"):
+        Projection.fit(data, settings(projection__theta=0.99))
+
+
+@given(seed=seeds)
+def test_draws_come_from_the_users_own_ratings_and_depend_on_nothing_else(seed):
+    matrix = random_ratings(seed)
+    rows = filled(matrix, "distribution")
+    np.testing.assert_array_equal(rows[~np.isnan(matrix)], matrix[~np.isnan(matrix)])
+    assert all(set(row) <= set(own) for row, own in zip(rows, matrix, strict=True))
+    np.testing.assert_array_equal(filled(matrix[::-1][:5], "distribution"), rows[::-1][:5])
+
+
+def test_the_rank_is_the_one_with_the_lowest_held_out_error():
+    split = local(planted()).hold_out(0)
+    model = Projection.fit(split, settings())
+    (block,) = split.blocks
+    for rank in (1, 3, 10):
+        found = Projection.fit(split, settings(projection__rank=rank)).predict(block, block.held.rows, block.held.items)
+        assert model.curve[rank - 1, 1] == pytest.approx(np.sqrt(np.mean((found.values - block.held.values) ** 2)))
+    assert model.rank == model.curve[:, 1].argmin() + 1
+    assert 2 <= model.rank <= 4  # three groups, and perhaps the users' levels
+
+
+@pytest.mark.parametrize("fill", ["item_mean", "user_mean"])
+@given(seed=seeds, rank=st.integers(1, 8))
+def test_svd_is_equation_3(fill, seed, rank):
+    matrix = random_ratings(seed)
+    model = Svd.fit(local(matrix, 2), settings(svd__rank=rank, svd__fill=fill))
+    np.testing.assert_allclose(
+        predict_all(model, matrix), oracles.clip(oracles.densify(matrix, fill, rank), matrix), atol=1e-6
+    )

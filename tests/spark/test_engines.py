@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from sparkcf.models.projection import Projection
+from sparkcf.models.svd import Svd
+from sparkcf.spark import blocks
+from tests import oracles
+from tests.models.test_projection import FILLS, FORMS, expected
+from tests.support import predict_all, random_ratings, settings, spark_data
+
+MATRIX = random_ratings(7)
+
+
+@pytest.fixture(
+    scope="module", params=[(engine, count) for engine in ("arrow", "mllib") for count in (1, 2, 7)], ids=str
+)
+def data(spark, request):
+    engine, partitions = request.param
+    data = spark_data(spark, MATRIX, settings(engine=engine, spark__partitions=partitions))
+    yield data
+    data.release()
+
+
+@pytest.mark.parametrize("fill", FILLS)
+def test_both_engines_match_the_oracle(data, fill):
+    # By rank and by θ in turn, so that computePrincipalComponents, computeCovariance and computeSVD all run.
+    sizes = [{"rank": 4}, {"theta": 0.8}, {"theta": 1} if fill == "item_mean" else {"rank": 3}]
+    for (centre, estimate), size in zip(FORMS, sizes, strict=True):
+        own = {"fill": fill, "centre": centre, "estimate": estimate} | size
+        model = Projection.fit(data, settings(**{f"projection__{key}": value for key, value in own.items()}))
+        np.testing.assert_allclose(
+            predict_all(model, MATRIX), expected(MATRIX, fill, centre, estimate, **size), atol=1e-6
+        )
+
+
+def test_svd_on_both_engines(data):
+    model = Svd.fit(data, settings(svd__rank=3, svd__fill="item_mean"))
+    np.testing.assert_allclose(
+        predict_all(model, MATRIX), oracles.clip(oracles.densify(MATRIX, "item_mean", 3), MATRIX), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("partitions", [1, 2, 7])
+def test_the_self_join_matches_corrcoef(spark, partitions, monkeypatch):
+    from sparkcf.models.neighbours import Neighbours
+    from sparkcf.models.selection import Models
+    from sparkcf.spark.fitted import Fitted
+
+    matrix = np.vstack([MATRIX, MATRIX[:6]])  # twins, whose similarities to others tie
+    values = settings(
+        spark__partitions=partitions, neighbours__rank=3, neighbours__fill="item_mean", neighbours__size=5
+    )
+    data = spark_data(spark, matrix, values)
+    model = Neighbours.fit(data, values)
+    monkeypatch.setattr(blocks, "join_size", lambda _: 4)
+    fitted = Fitted.of(Models(model, model), data)
+    found = fitted.neighbours().toPandas().sort_values(["user", "rank"])
+    similarities = np.corrcoef(oracles.densify(matrix, "item_mean", 3))
+    wanted = [oracles.most_similar(similarities, user, range(30), 5) for user in range(30)]
+    assert found["neighbour"].to_numpy().reshape(30, 5).tolist() == wanted
+    np.testing.assert_allclose(found["similarity"], similarities[found["user"], found["neighbour"]], atol=1e-6)
+    fitted.release()
+    data.release()

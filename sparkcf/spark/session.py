@@ -30,6 +30,9 @@ DELTA_EXCLUDES = (
     "io.unitycatalog:unitycatalog-client,io.unitycatalog:unitycatalog-hadoop"
 )
 
+# For a batch job: throughput over pauses, no full collections while classes load, and fewer page faults.
+JVM_OPTIONS = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UseParallelGC -XX:MetaspaceSize=512m -XX:+UseTransparentHugePages"
+
 # Each applies only where the user's Spark configuration says nothing.
 DEFAULTS = {
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -54,6 +57,7 @@ def start(settings: SparkSettings) -> SparkSession:
         conf.setIfMissing(key, value)
     if conf.get("spark.master", "local").startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
+        conf.setIfMissing("spark.python.unix.domain.socket.enabled", str(sys.platform == "linux").lower())
         conf.setIfMissing("spark.sql.shuffle.partitions", str(usable_cores()))
     if not _has_delta():
         raise SparkcfError(_missing_delta(settings, submitted))
@@ -72,7 +76,7 @@ def _own_jvm(settings: SparkSettings) -> dict[str, str]:
         "spark.app.name": "sparkcf",
         "spark.master": master,
         "spark.driver.memory": heap,
-        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Dlog4j2.configurationFile={logging}",
+        "spark.driver.extraJavaOptions": f"{JVM_OPTIONS} -Dlog4j2.configurationFile={logging}",
         "spark.ui.enabled": "false",
         "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir()) / "sparkcf-warehouse"),
     }

@@ -1,13 +1,16 @@
+import json
 import os
+import shutil
 from pathlib import Path
 
+import hypothesis
 import pytest
-from hypothesis import settings
 
 from sparkcf.config import SparkSettings
+from tests.support import named, planted, settings, write_csv
 
-settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
-settings.load_profile("seeded")
+hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
@@ -33,3 +36,54 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("SPARKCF_DATA does not name a folder of real ratings")
     return Path(folder)
+
+
+@pytest.fixture
+def cli(spark, capsys):
+    """Run a command in the shared SparkSession, check its exit status, and return its JSON."""
+    from sparkcf.cli import main
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        try:
+            main([*map(str, arguments), "--json"])
+            code = 0
+        except SystemExit as end:
+            code = end.code
+        output = capsys.readouterr()
+        assert code == status, output.err
+        result = json.loads(output.out)
+        assert not status or (result["error"] in output.err and "Traceback" not in output.err)
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def ratings(tmp_path_factory):
+    return write_csv(tmp_path_factory.mktemp("input") / "ratings.csv", named(planted()))
+
+
+@pytest.fixture(scope="session")
+def first_night(spark, ratings, tmp_path_factory):
+    from sparkcf.pipeline import training
+
+    folder = tmp_path_factory.mktemp("first") / "store"
+    deny = write_csv(folder.parent / "deny.csv", [["i00"]], "item")
+    training.train(
+        spark,
+        ratings,
+        str(folder),
+        "projection",
+        settings(lists__n=4, lists__deny=deny),
+        run_id="night-1",
+        nightly=True,
+    )
+    (folder.parent / "deny.csv").unlink()
+    return folder
+
+
+@pytest.fixture
+def store(first_night, tmp_path):
+    """A store of one's own, in which `projection` is live as night-1, with lists of 4 that deny i00."""
+    return shutil.copytree(first_night, tmp_path / "a store (é) 100%")

@@ -13,46 +13,18 @@ from deltalake import DeltaTable, write_deltalake
 from pyspark.sql import functions as F
 
 import sparkcf
-from sparkcf.pipeline import history, training
+from sparkcf.pipeline import history
 from sparkcf.spark.fitted import Fitted
-from sparkcf.store import layout, live
+from sparkcf.store import live
 from sparkcf.store.tables import Store, Table
+from tests.nights import holders, night, published, stored
 from tests.support import named, planted, settings, snapshot, table, write_csv
 
 RATINGS = named(planted())
-QUICK = {"projection__rank": 3, "lists__n": 4}
 
 
 class Killed(BaseException):
     """Like a signal, it passes every handler that would record or tidy up."""
-
-
-def night(spark, source, store, run_id, **values):
-    return training.train(
-        spark, source, str(store), "projection", settings(**QUICK | values), run_id=run_id, nightly=True
-    )
-
-
-def holders(store):
-    """The runs that are live, in the lists and in the similar items, having checked that each is whole."""
-    found = [sparkcf.load(store).run_id]
-    for name, size in (("recommendations", 240 * 4), ("similar_items", 60 * 4)):
-        rows = table(store, name)
-        assert (len(rows), len({row["run_id"] for row in rows})) == (size, 1)
-        found.append(rows[0]["run_id"])
-    return found
-
-
-def stored(store):
-    return sorted({(row["run_id"], row["attempt"]) for name in layout.MODEL_TABLES for row in table(store, name)})
-
-
-def published(store):
-    return [
-        row["run_id"]
-        for row in sorted(table(store, "runs"), key=lambda row: row["time"])
-        if row["status"] == "published"
-    ]
 
 
 def interrupt(monkeypatch, kind, action):

@@ -1,0 +1,36 @@
+"""Run one night on the planted ratings, and look at what it left in a store."""
+
+import sparkcf
+from sparkcf.pipeline import training
+from sparkcf.store import layout
+from tests.support import settings, table
+
+QUICK = {"projection__rank": 3, "lists__n": 4}
+
+
+def night(spark, source, store, run_id, **values):
+    return training.train(
+        spark, source, str(store), "projection", settings(**QUICK | values), run_id=run_id, nightly=True
+    )
+
+
+def holders(store):
+    """The runs that are live, in the lists and in the similar items, having checked that each is whole."""
+    found = [sparkcf.load(store).run_id]
+    for name, size in (("recommendations", 240 * 4), ("similar_items", 60 * 4)):
+        rows = table(store, name)
+        assert (len(rows), len({row["run_id"] for row in rows})) == (size, 1)
+        found.append(rows[0]["run_id"])
+    return found
+
+
+def stored(store):
+    return sorted({(row["run_id"], row["attempt"]) for name in layout.MODEL_TABLES for row in table(store, name)})
+
+
+def published(store):
+    return [
+        row["run_id"]
+        for row in sorted(table(store, "runs"), key=lambda row: row["time"])
+        if row["status"] == "published"
+    ]

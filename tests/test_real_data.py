@@ -1,0 +1,70 @@
+"""Accuracy floors on public data: default settings, trained on the training file only."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import table
+
+pytestmark = pytest.mark.slow
+
+COLUMNS = ["user", "item", "rating", "time"]
+
+
+def predicted(cli, store, file):
+    cli("predict", file, "--store", store)
+    test = (
+        pd.read_parquet(file)
+        if file.suffix == ".parquet"
+        else pd.read_csv(file, sep="\t", names=COLUMNS, dtype={"user": str, "item": str})
+    )
+    both = test.merge(pd.DataFrame(table(store, "predictions")), "left", ["user", "item"])
+    return (both["prediction"] - both["rating"]).to_numpy(), both["stddev"].to_numpy()
+
+
+def ndcg(store, train, test, liked_from):
+    liked = test[(test["rating"] >= liked_from) & test["user"].isin(train["user"])]
+    hits = pd.DataFrame(table(store, "recommendations")).merge(liked, on=["user", "item"])
+    gains = (1 / np.log2(hits["rank"] + 1)).groupby(hits["user"]).sum()
+    ideal = liked.groupby("user").size().map(lambda count: (1 / np.log2(np.arange(min(count, 10)) + 2)).sum())
+    return (gains / ideal).fillna(0).mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "rmse", "liked_from", "least_ndcg"), [("ml-1m", 0.828, 4, 0.293), ("book-crossing", 1.63, 8, 0.033)]
+)
+def test_the_default_model_reaches_its_floors(cli, real_data, tmp_path, name, rmse, liked_from, least_ndcg):
+    train, test = (real_data / name / f"{part}.parquet" for part in ("train", "test"))
+    assert cli("train", train, "--store", tmp_path)["predictor"] == "ppca"
+    errors, stddev = predicted(cli, tmp_path, test)
+    assert np.sqrt(np.mean(errors**2)) <= rmse
+    assert 0.87 <= np.mean(np.abs(errors) <= 1.6449 * stddev) <= 0.94
+    cli("recommend", "--store", tmp_path)
+    assert ndcg(tmp_path, pd.read_parquet(train), pd.read_parquet(test), liked_from) >= least_ndcg
+
+
+@pytest.mark.parametrize(
+    ("options", "power", "most"),
+    [
+        (["--model", "ppca"], 2, 0.895),
+        (["--model", "neighbours"], 1, 0.745),
+        (["--model", "neighbours", "--set", "neighbours.rank=4", "--set", "neighbours.fill=item_mean"], 1, 0.76),
+    ],
+    ids=["ppca RMSE", "neighbours MAE", "the paper's neighbours MAE"],
+)
+def test_errors_on_u1(cli, real_data, tmp_path, options, power, most):
+    cli("train", real_data / "ml-100k" / "u1.base", "--store", tmp_path, *options)
+    errors = predicted(cli, tmp_path, real_data / "ml-100k" / "u1.test")[0]
+    assert np.mean(np.abs(errors) ** power) ** (1 / power) <= most
+
+
+def test_ten_successive_days_pass_the_gate_and_shuffled_ratings_do_not(cli, real_data, tmp_path):
+    rows = pd.read_csv(real_data / "ml-100k" / "u.data", sep="\t", names=COLUMNS)
+    night = ("run", tmp_path / "ratings.parquet", "--store", tmp_path / "store")
+    for day in range(30, 40):  # early on, when the data are few and each day changes them most
+        known = rows[rows["time"] < rows["time"].min() + day * 86_400]
+        known.to_parquet(night[1], index=False)
+        assert cli(*night)["status"] == "published"
+    known.assign(rating=np.random.default_rng(0).permutation(known["rating"])).to_parquet(night[1], index=False)
+    assert "RMSE" in cli(*night, status=3)["error"]
+    assert len({row["run_id"] for row in table(tmp_path / "store", "users")}) == 3

@@ -25,7 +25,8 @@ class Row(NamedTuple):
 
     def __str__(self) -> str:
         ratio = self.ratio or self.peer_seconds / self.seconds
-        return f"| {self.work} | {_time(self.seconds)} | {self.against} | {_time(self.peer_seconds)} | {ratio:.2f} | {self.note} |"
+        cells = (self.work, _time(self.seconds), self.against, _time(self.peer_seconds), f"{ratio:.2f}", self.note)
+        return f"| {' | '.join(cells)} |"
 
 
 def _time(seconds: float) -> str:
@@ -112,7 +113,8 @@ class Benchmark:
             measured, peer = case("join", path=path, repeats=self.repeats), self.spark_als.output
             ours = measured.output
             rates = [ours["pairs"] / ours["seconds"], peer["pairs"] / peer["lists"]]
-            note = f"{rates[0] / 1e6:.0f}M against {rates[1] / 1e6:.0f}M pairs a second; largest process {measured.largest:.1f} GiB"
+            note = f"{rates[0] / 1e6:.0f}M against {rates[1] / 1e6:.0f}M pairs a second"
+            note += f"; largest process {measured.largest:.1f} GiB"
             work = "50 neighbours for all Jester users"
             yield Row(work, ours["seconds"], "`recommendForAllUsers`, 10M", peer["lists"], note, rates[0] / rates[1])
 

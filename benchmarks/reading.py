@@ -1,7 +1,4 @@
-"""Time the reader on a large CSV, beside Spark's own read with a given schema and one group-by on the pair.
-
-python benchmarks/reading.py [ROWS]
-"""
+"""Time the reader on a large CSV, beside Spark's own read with a given schema and one group-by on the pair."""
 
 import json
 import sys
@@ -54,10 +51,3 @@ def _seconds(work: Callable[[], None]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        file = str(Path(folder) / "ratings.csv")
-        write_csv(file, *map(int, sys.argv[1:2]))
-        print(json.dumps(compare(start(SparkSettings()), file)))

@@ -19,7 +19,7 @@ from sparkcf_nightly import dag
 task = dag.get_task("run")
 task.retries, task.retry_delay = 1, datetime.timedelta(0)
 ran = dag.test()
-print("OUTCOME", ran.state.value if hasattr(ran.state, "value") else ran.state, ran.get_task_instance("run").try_number, ran.run_id)
+print("OUTCOME", getattr(ran.state, "value", ran.state), ran.get_task_instance("run").try_number, ran.run_id)
 """
 
 

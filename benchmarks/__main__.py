@@ -12,6 +12,7 @@ import typer
 
 from benchmarks import processes, synthetic
 from benchmarks.processes import Measured, case
+from benchmarks.synthetic import Size
 from sparkcf.machine import usable_cores, usable_memory
 
 
@@ -43,7 +44,7 @@ class Benchmark:
     data: Path | None
     repeats: int
 
-    def synthetic(self, size: synthetic.Size) -> Path:
+    def synthetic(self, size: Size) -> Path:
         return synthetic.generate(size, self.folder)
 
     def public(self, name: str) -> Path | None:
@@ -158,7 +159,7 @@ class Benchmark:
         for key, work in (("step", "A `ppca` pass"), ("lists", "Top 10 for all users")):
             yield Row(f"{work}, 10M, two cores", two[key], "one core", one[key])
 
-    def whole(self, size: synthetic.Size, model: str) -> Measured:
+    def whole(self, size: Size, model: str) -> Measured:
         """Train and recommend with default settings, once."""
         return self.sparkcf("run", self.synthetic(size) / "train", "--store", self.fresh("whole"), "--model", model)
 

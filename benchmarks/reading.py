@@ -1,11 +1,7 @@
 """Time the reader on a large CSV, beside Spark's own read with a given schema and one group-by on the pair."""
 
-import json
-import sys
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -13,9 +9,8 @@ import pyarrow as pa
 from pyarrow import csv
 from pyspark.sql import SparkSession
 
-from sparkcf.config import InputSettings, SparkSettings
+from sparkcf.config import InputSettings
 from sparkcf.inputs import read_ratings
-from sparkcf.spark.session import start
 
 
 def write_csv(path: str, rows: int = 10_000_000) -> None:

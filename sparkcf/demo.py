@@ -56,7 +56,7 @@ def demo(ratings: str | None, folder: Path, settings: Settings, items: str | Non
     spark, source = session.start(settings.spark), ratings or str(folder / "sample.csv")
     run = training.train(spark, source, str(store), AUTO, settings, force=True, nightly=True)
 
-    opened = scoring.Opened.at(spark, str(store))
+    opened = scoring.Opened.at(spark, str(store), settings)
     user = opened.fitted.users.orderBy(F.abs(F.col("count") - SHOWN), "user").first()
     lists = opened.store[layout.RECOMMENDATIONS].read()
     assert user is not None

@@ -6,6 +6,8 @@ from typing import Any, cast
 
 from pyspark.sql import SparkSession
 
+PASSWORD = r"(://[^/:@\s]+):[^@\s]+@"  # in a URI
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -59,4 +61,4 @@ def entry(status: Any) -> Entry:
 
 def shown(uri: str) -> str:
     """A location as we print and log it: a local one as a plain path, and no password in any."""
-    return re.sub(r"(://[^/:@\s]+):[^@\s]+@", r"\1:***@", uri.removeprefix("file:"))
+    return re.sub(PASSWORD, r"\1:***@", re.sub(r"^file:/+", "/", uri))

@@ -1,9 +1,13 @@
 """A stand-in for `pyspark.ml.recommendation.ALS`, with any of our models behind it."""
 
+import threading
+import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
+from py4j.protocol import Py4JError
 from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasPredictionCol, HasSeed
@@ -25,8 +29,10 @@ from sparkcf import inputs
 from sparkcf.config import Settings
 from sparkcf.errors import SparkcfError
 from sparkcf.models import registry, selection
+from sparkcf.models.filters import Filters
 from sparkcf.spark.dataset import SparkDataset
 from sparkcf.spark.fitted import Fitted
+from sparkcf.spark.stream import Stream
 from sparkcf.store import codec, layout
 
 RANKED = ("projection", "svd", "neighbours", "ppca")  # the models that `rank` applies to
@@ -120,6 +126,8 @@ class SparkCF(Estimator["SparkCFModel"], _Columns, HasSeed, DefaultParamsReadabl
         finally:
             data.release()
             ratings.release()
+        # Spark keeps a DataFrame's cache for ever, and a CrossValidator makes many models.
+        weakref.finalize(fitted, _release_later, fitted.cached).atexit = False
         return self._copyValues(SparkCFModel(fitted))
 
 
@@ -181,6 +189,17 @@ class SparkCFModel(Model, _Columns, MLReadable["SparkCFModel"], MLWritable):
         return _Reader()
 
 
+def _release_later(stream: Stream | None) -> None:
+    """In a thread of its own, since the garbage collector may call this in the middle of a call to the JVM."""
+
+    def release() -> None:
+        with suppress(Py4JError, OSError):  # Spark has stopped
+            if stream is not None:
+                stream.release()
+
+    threading.Thread(target=release, daemon=True).start()
+
+
 def _column(name: str) -> Any:
     return F.col("`" + name.replace("`", "``") + "`")
 
@@ -218,7 +237,7 @@ class _Writer(MLWriter):
 
     def saveImpl(self, path: str) -> None:
         fitted, spark = self.model.fitted, self.sparkSession
-        saved = codec.Saved(fitted.models, fitted.catalogue, None, {"format_version": layout.FORMAT_VERSION})
+        saved = codec.Saved(fitted.models, fitted.catalogue, Filters(), {"format_version": layout.FORMAT_VERSION})
         spark.createDataFrame(codec.encode(saved)).write.parquet(f"{path}/{layout.ARRAYS}")
         fitted.users.write.parquet(f"{path}/{layout.USERS}")
         DefaultParamsWriter.saveMetadata(self.model, path, spark)

@@ -19,6 +19,7 @@ from sparkcf.errors import SparkcfError
 from sparkcf.models import lists
 from sparkcf.models.block import Block, id_keys, offsets
 from sparkcf.models.catalogue import WHOLE_NUMBER
+from sparkcf.models.filters import Filters
 from sparkcf.models.repeats import merge_repeats
 from sparkcf.models.selection import Models
 from sparkcf.store import codec, direct, layout
@@ -36,7 +37,8 @@ class OnlineModel:
     """Answers for any history of `{item: rating}`, whether or not its user was in the training data."""
 
     def __init__(self, saved: Saved, run_id: str) -> None:
-        self.run_id, self.models, self._allowed = run_id, saved.models, saved.allowed
+        self.run_id, self.models, self._allowed = run_id, saved.models, saved.filters.allowed
+        self._catalogue = saved.catalogue
         self._ids = saved.catalogue.ids.to_pylist()
         self._positions = {item: position for position, item in enumerate(self._ids)}
         self._typed = pa.types.is_integer(saved.catalogue.ids.type)
@@ -52,16 +54,15 @@ class OnlineModel:
         n: int = 10,
         user: Id | None = None,
         allow: Iterable[Id] | None = None,
-        deny: Iterable[Id] = (),
+        deny: Iterable[Id] | None = None,
     ) -> list[tuple[Id, float]]:
         """Up to `n` (item, score) pairs, best first: none in the history, and none that the run's own lists bar."""
         if n < 1:
             raise SparkcfError(f"n must be at least 1, not {n}.")
         allowed = self._allowed
-        if allow is not None or deny:
-            every = np.arange(len(self._ids))
-            allowed = ~np.isin(every, self._find(deny)) & (True if allowed is None else allowed)
-            allowed &= True if allow is None else np.isin(every, self._find(allow))
+        if allow is not None or deny is not None:
+            own = Filters(*(None if ids is None else self._catalogue.mask(self._find(ids)) for ids in (allow, deny)))
+            allowed = own.allowed if allowed is None else allowed & own.allowed
         found = lists.recommend(self.models.ranker, self._block(history, user), n, allowed)
         pairs = zip(found.items[0].tolist(), found.scores[0].tolist(), strict=True)
         return [(self._ids[item], score) for item, score in pairs if score > -math.inf]

@@ -10,6 +10,7 @@ import pytest
 from sparkcf.errors import SparkcfError
 from sparkcf.models import lists, selection
 from sparkcf.models.catalogue import Catalogue
+from sparkcf.models.filters import Filters
 from sparkcf.models.registry import MODELS
 from sparkcf.online import OnlineModel
 from sparkcf.store import codec
@@ -75,7 +76,7 @@ def test_unknown_users_and_items_get_labelled_fallbacks(name):
 def test_saving_and_loading_change_nothing_and_online_equals_batch(name, monkeypatch):
     monkeypatch.setattr(codec, "CHUNK_BYTES", 1000)
     models = trained(name)
-    saved = codec.decode(codec.encode(codec.Saved(models, Catalogue(pa.array(range(60))), None, {})))
+    saved = codec.decode(codec.encode(codec.Saved(models, Catalogue(pa.array(range(60))), Filters(), {})))
     loaded, block = ready(saved.models), block_of(MATRIX)
     wanted = lists.recommend(models.ranker, block, 10)
     np.testing.assert_array_equal(lists.recommend(loaded.ranker, block, 10).scores, wanted.scores)

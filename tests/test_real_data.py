@@ -6,8 +6,6 @@ import pytest
 
 from tests.support import table
 
-pytestmark = pytest.mark.slow
-
 COLUMNS = ["user", "item", "rating", "time"]
 
 
@@ -31,7 +29,11 @@ def ndcg(store, train, test, liked_from):
 
 
 @pytest.mark.parametrize(
-    ("name", "rmse", "liked_from", "least_ndcg"), [("ml-1m", 0.828, 4, 0.293), ("book-crossing", 1.63, 8, 0.033)]
+    ("name", "rmse", "liked_from", "least_ndcg"),
+    [
+        pytest.param("ml-1m", 0.828, 4, 0.293, marks=pytest.mark.slow),
+        pytest.param("book-crossing", 1.63, 8, 0.033, marks=pytest.mark.drill),
+    ],
 )
 def test_the_default_model_reaches_its_floors(cli, real_data, tmp_path, name, rmse, liked_from, least_ndcg):
     train, test = (real_data / name / f"{part}.parquet" for part in ("train", "test"))
@@ -43,6 +45,7 @@ def test_the_default_model_reaches_its_floors(cli, real_data, tmp_path, name, rm
     assert ndcg(tmp_path, pd.read_parquet(train), pd.read_parquet(test), liked_from) >= least_ndcg
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "power", "most"),
     [
@@ -58,6 +61,7 @@ def test_errors_on_u1(cli, real_data, tmp_path, options, power, most):
     assert np.mean(np.abs(errors) ** power) ** (1 / power) <= most
 
 
+@pytest.mark.drill
 def test_ten_successive_days_pass_the_gate_and_shuffled_ratings_do_not(cli, real_data, tmp_path):
     rows = pd.read_csv(real_data / "ml-100k" / "u.data", sep="\t", names=COLUMNS)
     night = ("run", tmp_path / "ratings.parquet", "--store", tmp_path / "store")

@@ -41,11 +41,8 @@ class Outcome:
 
 def without_overlap(block: Block) -> Block:
     """Drop the test pairs that are in the user's history too: the model has seen those."""
-
-    def pairs(part: Block) -> ndarray:
-        return part.rows.astype(np.int64) * (block.width + 1) + part.items + 1
-
-    return replace(block, held=block.tests.where(~np.isin(pairs(block.tests), pairs(block))))
+    held = block.tests
+    return replace(block, held=held.where(~block.holds(held.rows, held.items)))
 
 
 def _outcome(model: Model, block: Block, n: int) -> Outcome:

@@ -2,6 +2,8 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -11,9 +13,10 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from sparkcf.config import InputSettings, Kind
-from sparkcf.errors import SparkcfError
+from sparkcf.errors import MissingInputError, SparkcfError
+from sparkcf.hadoop import shown
 from sparkcf.inputs.faults import FATAL, SKIPPED, examples, refusal
-from sparkcf.inputs.files import shown, shown_column
+from sparkcf.inputs.files import shown_column
 from sparkcf.inputs.parse import Parsed, stack
 from sparkcf.inputs.scale import Band, are_counts, without_strays
 from sparkcf.inputs.sources import Source
@@ -33,9 +36,19 @@ class Ratings:
     rejected: DataFrame  # file, row, reason
     rejected_count: int
     source: str
+    changed: Callable[[], bool]
     version: int | None  # of a Delta table
     readings: list[dict[str, Any]]  # one for each way in which files were read
     cached: DataFrame | None = field(default=None, repr=False)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Around later scans of `rows`: whatever came of them counts only if they saw the files that were checked."""
+        try:
+            yield
+        finally:
+            if self.changed():
+                raise MissingInputError(f"{self.source} was replaced while it was being read.") from None
 
     def release(self) -> None:
         """Free the cache behind `rows` and `rejected`."""
@@ -106,7 +119,8 @@ def _checked(name: str, source: Source, parts: list[Parsed], frame: DataFrame, s
         count=count,
         rejected=faulty.select(shown_column(F.col("file")).alias("file"), "row", F.col("fault").alias("reason")),
         rejected_count=reasons.total(),
-        source=name,
+        source=shown(name),
+        changed=source.changed,
         version=source.version,
         readings=[part.reading for part in parts],
     )

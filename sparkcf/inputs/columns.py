@@ -86,7 +86,9 @@ def _roles(table: Table, settings: InputSettings, wanted: tuple[str, ...], side:
             if found:
                 roles[role] = found[0]
     else:
-        roles = _by_position(table, order, wanted)
+        roles = _by_position(
+            table, order, tuple(role for role in wanted if f"{role}=-" not in (settings.columns or ()))
+        )
     for role in ("user", "item"):
         if role not in roles:
             raise _ask(table, f"has no {role} column")

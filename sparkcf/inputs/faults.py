@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from sparkcf.config import InputSettings
 from sparkcf.errors import SparkcfError
-from sparkcf.inputs.files import shown
+from sparkcf.hadoop import shown
 
 T = TypeVar("T")
 

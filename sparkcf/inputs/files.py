@@ -12,7 +12,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from sparkcf.errors import MissingInputError, SparkcfError
-from sparkcf.hadoop import Entry, Files, entry
+from sparkcf.hadoop import PASSWORD, Entry, Files, entry, shown
 
 DAMAGE = re.compile(
     r"not a Parquet file|CANNOT_READ_FILE_FOOTER|EOFException|ZipException|not a gzip file|ParquetDecodingException"
@@ -80,14 +80,10 @@ def delta_version(files: Files, path: str) -> int | None:
     return int(commits[len(commits) - 1].getPath().getName()[:20])
 
 
-def shown(path: str) -> str:
-    return re.sub(r"^file:/+", "/", path)
-
-
 def shown_column(file: Column) -> Column:
     """Spark's escaped URI as the path that the user knows."""
     decoded = F.try_url_decode(F.replace(file, F.lit("+"), F.lit("%2B")))
-    return F.regexp_replace(F.coalesce(decoded, file), "^file:/+", "/")
+    return F.regexp_replace(F.regexp_replace(F.coalesce(decoded, file), "^file:/+", "/"), PASSWORD, "$1:***@")
 
 
 @contextmanager

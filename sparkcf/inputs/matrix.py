@@ -11,7 +11,7 @@ from sparkcf.errors import SparkcfError
 from sparkcf.inputs import values
 from sparkcf.inputs.faults import SKIPPED
 from sparkcf.inputs.files import shown_column
-from sparkcf.inputs.names import is_label, is_number, is_total, matches, most
+from sparkcf.inputs.names import TOTALS, is_label, is_number, is_total, matches, most
 from sparkcf.inputs.parse import Parsed, reading, with_text_rating
 from sparkcf.inputs.table import Table
 
@@ -39,7 +39,7 @@ def parse_matrix(table: Table, settings: InputSettings, folder: str) -> Parsed:
         raise SparkcfError(f"The rows of {table.file} have no order, so input.columns has to include user.")
     cells = F.col("cells") if table.is_text else F.array(*(table.cell(at).cast("string") for at in range(table.width)))
     frame = frame.select("file", "row", "fault", users.alias("user"), cells.alias("cells"))
-    totals = F.lower(F.col("user").cast("string")).isin("total", "totals", "grand total", "sum", "average", "mean")
+    totals = F.replace(F.lower(F.col("user").cast("string")), F.lit(" ")).isin(*TOTALS)
     fault = F.coalesce("fault", values.id_fault(table, "user"), F.when(totals, "a row of totals"))
     # A faulty row is kept once, whole; a sound one becomes a row for each cell.
     frame = frame.withColumn("fault", fault).select(

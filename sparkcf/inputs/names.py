@@ -76,8 +76,11 @@ def is_label(name: str) -> bool:
     return numbering or bool(re.search(r"([\W_](?i:id)|[a-z](Id|ID))$", name))
 
 
+TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
+
+
 def is_total(name: str) -> bool:
-    return plain(name) in ("total", "totals", "grandtotal", "sum", "average", "mean")
+    return plain(name) in TOTALS
 
 
 def is_number(cell: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 STRAY_SHARE = 0.05
+LONE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ def without_strays(bands: Sequence[Band]) -> list[Band]:
     """The bands that make up the scale, nearest to zero first.
 
     Strays lie beyond a gap. They are a few values at least twice as far from zero as all the rest, or one or two
-    codes, however frequent, at least five times as far. Nothing up to 5 is a stray, and up to 10 it takes a well
-    filled scale to say so.
+    codes, however frequent, at least five times as far, or lone values past an end that is a hundred times as
+    frequent. Nothing up to 5 is a stray, and up to 10 it takes a well filled scale to say so.
     """
     ordered = sorted(bands, key=lambda band: band.far)
     total = sum(band.count for band in ordered)
@@ -40,7 +41,8 @@ def without_strays(bands: Sequence[Band]) -> list[Band]:
             continue
         few = total - inside <= max(1, STRAY_SHARE * total)
         codes = cut > 1 and len(beyond) <= 2 and nearest > 10 and all(band.low == band.high for band in beyond)
-        if (few and nearest >= 2 * reach) or (codes and nearest >= 5 * reach):
+        lone = nearest > reach + 1 and cut >= 5 and total - inside <= LONE_SHARE * ordered[cut - 1].count
+        if lone or (few and nearest >= 2 * reach) or (codes and nearest >= 5 * reach):
             return ordered[:cut]
     return ordered
 

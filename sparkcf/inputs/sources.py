@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,9 +12,9 @@ from pyspark.sql import functions as F
 
 from sparkcf.config import InputSettings
 from sparkcf.errors import MissingInputError, SparkcfError
-from sparkcf.hadoop import Files
+from sparkcf.hadoop import Files, shown
 from sparkcf.inputs.dialect import Layout, Shape
-from sparkcf.inputs.files import delta_version, explained, head, inside_delta, list_files, parquet_schema, shown
+from sparkcf.inputs.files import delta_version, explained, head, inside_delta, list_files, parquet_schema
 from sparkcf.inputs.names import matches
 from sparkcf.inputs.table import SAMPLE_ROWS, Table
 from sparkcf.inputs.text import HEAD_BYTES, sniff, text_table
@@ -26,6 +27,7 @@ class Source:
     tables: list[Table]  # none if every file is blank
     version: int | None = None
     fixed: bool = False  # scanning again is cheap and gives the same rows
+    changed: Callable[[], bool] = bool  # whether files that are scanned again have been replaced since
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,14 @@ def _files(spark: SparkSession, files: Files, source: str, reading: Reading) -> 
     columns = reading.settings.columns
     numbered = reading.shape == "matrix" and bool(columns) and not any(c.startswith("user") for c in columns or ())
     tables += [text_table(spark, group, reading.settings, reading.multiline, numbered) for group in texts.values()]
-    return Source(tables, fixed=not texts)
+    if texts:
+        return Source(tables)
+    folders = {file.path.rpartition("/")[0] for file in listed}
+
+    def changed() -> bool:
+        return not set(listed) <= {file for folder in folders for file in files.entries(folder)}
+
+    return Source(tables, fixed=True, changed=changed)
 
 
 def _check_folders(path: str, layout: Layout) -> None:

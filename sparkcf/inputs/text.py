@@ -16,10 +16,10 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from sparkcf.config import InputSettings
 from sparkcf.errors import SparkcfError
-from sparkcf.hadoop import Files
+from sparkcf.hadoop import Files, shown
 from sparkcf.inputs.dialect import FENCES, LINE_END, UNSEPARATED, Dialect, Layout, Shape, find_layout
 from sparkcf.inputs.faults import OPEN_QUOTE, SKIPPED, UNDECODABLE, undecodable
-from sparkcf.inputs.files import head, shown
+from sparkcf.inputs.files import head
 from sparkcf.inputs.table import Table
 from sparkcf.inputs.values import bound
 

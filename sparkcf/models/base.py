@@ -96,9 +96,10 @@ class Model(ABC):
     def _unit_items(self) -> ndarray:
         return unit_rows(self.item_directions).astype(np.float32)
 
-    def similarity(self, items: slice) -> ndarray:
-        """A new float32 (items, m) array: how like each of `items` every item is, or -inf for no relation."""
-        return self._unit_items[items] @ self._unit_items.T
+    def similarity(self, items: slice) -> tuple[ndarray, ndarray | None]:
+        """A new float32 array of how like each of `items` the others are, or -inf for no relation; and which items
+        its columns are, ascending, where they are not all m."""
+        return self._unit_items[items] @ self._unit_items.T, None
 
 
 @dataclass(frozen=True, kw_only=True)

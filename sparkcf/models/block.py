@@ -125,6 +125,13 @@ class Block:
             total += matrix[span].toarray().T @ right[span]
         return total
 
+    def holds(self, rows: ndarray, items: ndarray) -> ndarray:
+        """Whether each (row, item) has a rating here."""
+        own, asked = (
+            row.astype(np.int64) * (self.width + 1) + item for row, item in ((self.rows, self.items), (rows, items))
+        )
+        return np.isin(asked, own)
+
     def where(self, keep: ndarray) -> "Block":
         """The same users with only the ratings marked in `keep`."""
         indptr = offsets(keep)[self.indptr]

@@ -25,6 +25,9 @@ class Catalogue:
     def keys(self) -> ndarray:
         return id_keys(self.ids.to_pylist())
 
+    def mask(self, positions: ndarray) -> ndarray:
+        return np.isin(np.arange(len(self)), positions)
+
     def positions(self, ids: pa.Array) -> ndarray:
         """The position of each id, or -1. Text and integers match where they spell the same number."""
         known = self.ids

@@ -10,8 +10,9 @@ import numpy as np
 from numpy import ndarray
 
 from sparkcf.config import Kind
+from sparkcf.errors import SparkcfError
 from sparkcf.models.block import Block, id_keys, uniform
-from sparkcf.models.memory import GIB, Memory, Shape
+from sparkcf.models.memory import Memory, Shape
 from sparkcf.models.stats import LIKED_SHARE, Stats
 
 Sums = tuple[Any, ...]  # numbers, arrays, sparse matrices or lists: whatever `+` combines
@@ -40,7 +41,7 @@ class Dataset(ABC):
     kind: Kind = "ratings"
     scale: tuple[float, float] | None = None
     liked_from: float | None = None
-    memory: Memory = field(default_factory=lambda: Memory(8 * GIB, 8 * GIB, 8 * GIB))
+    memory: Memory = field(default_factory=Memory.unlimited)
     trial: bool = False  # whether the blocks carry held-out ratings
     engine: Callable[..., ndarray] | None = None  # finds principal directions, in place of our own passes
 
@@ -69,6 +70,8 @@ class Dataset(ABC):
         ratings = max(1, counts.sum())
         spread = float(np.sqrt(max(0.0, squares / ratings - (totals.sum() / ratings) ** 2)))
         liked_from = low + LIKED_SHARE * (high - low) if self.liked_from is None else self.liked_from
+        if self.kind == "ratings" and not self.trial and liked_from > high:
+            raise SparkcfError(f"liked_from={liked_from:g} is above the highest rating, {high:g}, so nothing is liked.")
         return Stats(self.kind, int(users), counts, totals, spread, low, high, liked_from, int(merged))
 
     @property

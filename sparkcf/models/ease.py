@@ -1,5 +1,6 @@
 """`ease`: EASE (Steck, WWW 2019), exact on the most rated items and to first order beyond them."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,8 @@ from sparkcf.models.linalg import mirror, upper_gram
 from sparkcf.models.memory import Memory, Shape
 from sparkcf.models.stats import Stats
 from sparkcf.models.validation import list_gains
+
+log = logging.getLogger("sparkcf")
 
 DENSE_ITEMS = 10_000  # the dense solve costs the cube of this
 TRIAL_ITEMS = 4_096  # and a trial repeats it for each λ
@@ -64,6 +67,8 @@ class Ease(Trainable):
     def fit(cls, data: Dataset, settings: Settings, start: Any = None) -> Self:
         stats = data.stats
         size = cls._dense_items(data.shape, settings, data.memory)
+        if not data.trial and size < cls._dense_items(data.shape, settings, Memory.unlimited()):
+            log.warning("Memory holds ease's exact solve to %d items; with more, its lists would be better", size)
         head = np.sort(np.argsort(-stats.counts, kind="stable")[: min(size, TRIAL_ITEMS) if data.trial else size])
         (gram,) = data.sum(
             lambda block: (upper_gram(block.matrix(strengths(block, stats))[:, head]),), 4 * len(head) ** 2
@@ -91,7 +96,10 @@ class Ease(Trainable):
     @staticmethod
     def _memory(dense: int, shape: Shape) -> Memory:
         weights = 8 * min(shape.items**2, HEAD_WEIGHTS + max(ease_tail.WEIGHTS, shape.items))
-        return Memory.needed(12 * dense**2 + 4 * weights, 10 * dense**2 + 2 * weights, max(dense**2, weights))
+        tail = ease_tail.ENTRY_BYTES * min(ease_tail.SHARD_ENTRIES, shape.items * (shape.items - dense))
+        return Memory.needed(
+            12 * dense**2 + 4 * weights, max(10 * dense**2 + 2 * weights, tail), max(dense**2, weights)
+        )
 
     @classmethod
     def footprint(cls, shape: Shape, settings: Settings, available: Memory) -> Memory:
@@ -122,10 +130,12 @@ class Ease(Trainable):
         linked = self.weights.indptr[block.items + 1] > self.weights.indptr[block.items]
         return Scorer(tile, block.row_sums(linked) == 0)
 
-    def similarity(self, items: slice) -> ndarray:
-        rows = self.weights[items].toarray()
-        rows[rows <= 0] = -np.inf
-        return rows
+    def similarity(self, items: slice) -> tuple[ndarray, ndarray | None]:
+        rows = self.weights[items].tocoo()
+        columns, places = np.unique(rows.col, return_inverse=True)
+        tile = np.full((rows.shape[0], len(columns)), -np.inf, np.float32)
+        tile[rows.row, places] = np.where(rows.data > 0, rows.data, -np.inf)
+        return tile, columns
 
 
 def _climb(at: Callable[[float], Any], first: float, data: Dataset) -> Any:

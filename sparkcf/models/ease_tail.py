@@ -18,7 +18,8 @@ from sparkcf.models.topn import top_n
 WEIGHTS = 3_000_000
 PER_ITEM = 50
 LONGEST_HISTORY = 1_000  # longer ones say little about any one pair, and cost their square
-SHARDS, RATINGS_PER_SHARD = 8, 10_000_000
+SHARDS = 4  # at least; more where a shard's rows, before they are pruned, could pass SHARD_ENTRIES
+SHARD_ENTRIES, ENTRY_BYTES = 12_000_000, 32
 LEAST_SHARE = 0.01  # of an item's total that is left to these weights, however much the dense solve explains
 
 
@@ -33,24 +34,35 @@ def with_tail(
     items = data.stats.items
     in_head = np.isin(np.arange(items), head)
     keep = int(np.clip(WEIGHTS // items, 1, PER_ITEM))
-    shards = max(SHARDS, data.stats.ratings // RATINGS_PER_SHARD)
+
+    def short(block: Block) -> Block:
+        return block.take(np.flatnonzero(block.counts <= LONGEST_HISTORY))
+
+    def sizes(block: Block) -> Sums:
+        """Each item's total strength, and how many entries its row can have."""
+        part = short(block)
+        inside = in_head[part.items]
+        partners = part.spread(part.counts) - inside * part.spread(part.row_sums(inside))
+        return block.column_sums(strengths(block)), part.column_sums(partners)
+
+    totals, entries = data.sum(sizes)
+    ends = np.cumsum(np.minimum(entries, items))
+    shard_of = (ends // min(SHARD_ENTRIES, ends[-1] // SHARDS + 1)).astype(np.int32)
 
     def shard_rows(shard: int, blocks: Iterable[Block]) -> Sums:
-        own = np.arange(shard, items, shards)
+        own = np.flatnonzero(shard_of == shard)
         total = sparse.csr_array((len(own), items), dtype=np.float32)
-        for block in blocks:
-            block = block.take(np.flatnonzero(block.counts <= LONGEST_HISTORY))
+        for block in map(short, blocks):
             x = strengths(block)
             weighted = (x / block.spread(l2 + block.row_sums(x**2))).astype(np.float32)
-            mine, outside = block.items % shards == shard, ~in_head[block.items]
+            mine, outside = shard_of[block.items] == shard, ~in_head[block.items]
             from_tail = _cells(block, weighted, mine & outside).T.tocsr()[own] @ block.matrix(x)
             from_head = _cells(block, weighted, mine & ~outside).T.tocsr()[own] @ _cells(block, x, outside)
             total += from_tail + from_head
         total.sort_indices()
         return (_strongest(total, own, keep),)
 
-    (tail,) = data.shards(shard_rows, shards)
-    (totals,) = data.sum(lambda block: (block.column_sums(strengths(block)),))
+    (tail,) = data.shards(shard_rows, int(shard_of[-1]) + 1)
     unexplained = np.maximum(totals - totals @ weights, LEAST_SHARE * totals)
     tail.data *= np.minimum(1, unexplained / np.maximum(totals @ tail, 1e-12))[tail.indices]
     return weights + tail

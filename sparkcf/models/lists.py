@@ -57,15 +57,17 @@ def pair_scores(model: Model, block: Block, rows: ndarray, items: ndarray) -> An
 
 def similar(model: Model, items: slice, n: int, allowed: ndarray | None = None) -> Lists:
     """The items most like each of a run of items."""
-    columns, values = [], []
-    for span in spans(items.stop - items.start, model.stats.items):
+    shape = (items.stop - items.start, min(n, model.stats.items))
+    found = Lists(np.zeros(shape, np.intp), np.full(shape, -np.inf, np.float32), np.zeros(shape[0], bool))
+    for span in spans(shape[0], model.stats.items):
         own = slice(items.start + span.start, items.start + span.stop)
-        tile = model.similarity(own)
-        np.fill_diagonal(tile[:, own], -np.inf)
-        best = top_n(_restrict(tile, allowed), n)
-        columns.append(best[0])
-        values.append(best[1])
-    return Lists(np.concatenate(columns), np.concatenate(values), np.zeros(items.stop - items.start, bool))
+        tile, columns = model.similarity(own)
+        if columns is None:
+            np.fill_diagonal(tile[:, own], -np.inf)
+        best, scores = top_n(_restrict(tile, allowed if allowed is None or columns is None else allowed[columns]), n)
+        found.items[span, : best.shape[1]] = best if columns is None else columns[best]
+        found.scores[span, : best.shape[1]] = scores
+    return found
 
 
 def _restrict(scores: ndarray, allowed: ndarray | None) -> ndarray:

@@ -20,6 +20,10 @@ class Memory:
         """The whole need of a fit with these arrays, whose largest broadcast or sum is `transfer` bytes."""
         return cls(int(driver) + PROCESS, int(worker) + PROCESS, int(3 * transfer) + PROCESS)
 
+    @classmethod
+    def unlimited(cls) -> "Memory":
+        return cls(2**62, 2**62, 2**62)
+
     def within(self, available: "Memory") -> bool:
         return all(need <= have for need, have in zip(astuple(self), astuple(available), strict=True))
 

@@ -50,10 +50,7 @@ def nmae(mae: float, low: float, high: float) -> float:
 
 def list_measures(lists: Lists, relevant: Block, n: int) -> tuple[ndarray, ndarray, ndarray]:
     """nDCG, recall and precision at n for each user, all of whom have a relevant item."""
-    span = relevant.width + 1
-    wanted = relevant.rows.astype(np.int64) * span + relevant.items + 1
-    shown = np.arange(len(relevant), dtype=np.int64)[:, None] * span + lists.items + 1
-    hits = np.isin(shown, wanted) & np.isfinite(lists.scores)
+    hits = relevant.holds(np.arange(len(relevant))[:, None], lists.items) & np.isfinite(lists.scores)
     discounts = 1 / np.log2(np.arange(2, n + 2))
     ideal = np.cumsum(discounts)[np.minimum(relevant.counts, n) - 1]
     return hits @ discounts[: hits.shape[1]] / ideal, hits.sum(1) / relevant.counts, hits.sum(1) / n

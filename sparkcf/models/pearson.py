@@ -23,7 +23,6 @@ RUN_CELLS = 8_000_000
 @dataclass(frozen=True, kw_only=True)
 class Pearson(Neighbourhood):
     name = "pearson"
-    smaller = "train on fewer items"
 
     @classmethod
     def fit(cls, data: Dataset, settings: Settings, start: Any = None) -> Self:

@@ -33,8 +33,8 @@ class Popular(Trainable):
     def scorer(self, block: Block) -> Scorer:
         return blank_scorer(block)
 
-    def similarity(self, items: slice) -> ndarray:
-        return np.tile(self.list_term, (items.stop - items.start, 1))
+    def similarity(self, items: slice) -> tuple[ndarray, ndarray | None]:
+        return np.tile(self.list_term, (items.stop - items.start, 1)), None
 
 
 def blank_scorer(block: Block) -> Scorer:

@@ -48,6 +48,8 @@ class Ppca(Trainable):
     def fit(cls, data: Dataset, settings: Settings, start: Any = None) -> Self:
         stats, rank = data.stats, start.rank if start else cls._rank(data.shape, settings, data.memory)
         if start is None:
+            if rank < cls._rank(data.shape, settings, Memory.unlimited()):
+                log.warning("Memory holds ppca to rank %d; with more, it would be more accurate", rank)
             first = ppca_start.start(data, rank, settings.seed)
             # Priors learnt from these small starting factors would collapse the model to its biases.
             features, prior = first.item_features, Prior.standard(first.item_features.shape[1], rank)

@@ -43,11 +43,11 @@ def uses_gram(items: int, rank: int | None) -> bool:
     return items <= NARROW or (items <= GRAM_LIMIT and (rank is None or 12 * rank > items))
 
 
-def footprint(items: int, rank: int | None, blocks: int = BlockLanczos.BLOCKS) -> Memory:
+def footprint(items: int, rank: int | None) -> Memory:
     if uses_gram(items, rank):
         return Memory.needed(40 * items**2, 24 * items**2, 8 * items**2)
     request = 8 * items * BlockLanczos.block_width(items, rank or FIRST_RANK)
-    return Memory.needed(BlockLanczos.nbytes(items, rank or FIRST_RANK, blocks), 5 * request, request)
+    return Memory.needed(BlockLanczos.nbytes(items, rank or FIRST_RANK), 5 * request, request)
 
 
 class Covariance:

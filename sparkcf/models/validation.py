@@ -27,7 +27,7 @@ JOINED_RATINGS = 20_000  # held-out ratings judged where each costs a sweep over
 class Quality:
     """Held-out figures, with standard errors. A model that can only rank is judged on its means' predictions."""
 
-    LISTS: ClassVar = ("users", "ndcg", "ndcg_se", "popular_ndcg", "gain_se")
+    LISTS: ClassVar = ("users", "ndcg", "ndcg_se", "popular_ndcg")
 
     ratings: int = 0
     mae: float | None = None
@@ -38,7 +38,6 @@ class Quality:
     ndcg: float | None = None
     ndcg_se: float = 0.0
     popular_ndcg: float | None = None
-    gain_se: float = 0.0  # of ndcg - popular_ndcg
 
 
 def scoring_pass(data: Dataset, models: Sequence[M], function: Callable[[Sequence[M], Block], Sums]) -> Sums:
@@ -100,7 +99,6 @@ def validate(data: Dataset, model: M) -> tuple[M, Quality]:
             ndcg=float(gains.means[best]),
             ndcg_se=gains.standard_error(pick[best]),
             popular_ndcg=float(gains.means[-1]),
-            gain_se=gains.standard_error(pick[best] - pick[-1]),
         )
     if data.kind == "ratings" and data.held[0]:
         (errors,) = rating_errors(data, [model])

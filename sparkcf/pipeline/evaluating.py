@@ -49,7 +49,7 @@ def evaluate(
     with ExitStack() as held:
         ratings = inputs.read_ratings(spark, source, settings.input)
         held.callback(ratings.release)
-        split = None if test else splits.split(ratings.rows, settings)
+        split = None if test is not None else splits.split(ratings.rows, settings)
         count = split.train.count() if split else ratings.count
         if not count:
             raise SparkcfError(f"This split leaves no ratings of {source} to train on.")

@@ -9,6 +9,8 @@ from typing import Any
 from sparkcf.config import GateSettings
 from sparkcf.models.validation import Quality
 
+ENOUGH = 20  # held-out users or ratings, below which a run can lack a figure by chance
+
 
 def changed_input(counts: dict[str, Any], live: dict[str, Any], gate: GateSettings) -> list[str]:
     if counts["kind"] != live["kind"]:
@@ -21,12 +23,10 @@ def changed_input(counts: dict[str, Any], live: dict[str, Any], gate: GateSettin
 
 
 def below_trivial(new: Quality, gate: GateSettings) -> list[str]:
-    reasons = []
+    """Lists need no such rule: plain popularity is one of the choices of β, so they never score below it."""
     if new.error_ratio is not None and new.error_ratio - 1 > gate.standard_errors * new.error_ratio_se:
-        reasons.append(f"held-out RMSE, {new.rmse:.4f}, is {new.error_ratio:.2f} times that of the global mean")
-    if (new.popular_ndcg or 0) - (new.ndcg or 0) > gate.standard_errors * new.gain_se + 1e-9:
-        reasons.append(f"held-out nDCG@10 is {new.ndcg:.4f}, and a best-seller list scores {new.popular_ndcg:.4f}")
-    return reasons
+        return [f"held-out RMSE, {new.rmse:.4f}, is {new.error_ratio:.2f} times that of the global mean"]
+    return []
 
 
 def below_live(new: Quality, live: Quality, gate: GateSettings) -> list[str]:
@@ -36,7 +36,7 @@ def below_live(new: Quality, live: Quality, gate: GateSettings) -> list[str]:
         return loss > max(limit, gate.standard_errors * math.hypot(*errors))
 
     reasons = []
-    if live.error_ratio is not None and new.error_ratio is None and new.ratings:
+    if live.error_ratio is not None and new.error_ratio is None and new.ratings >= ENOUGH:
         reasons.append("every held-out rating is the same, which was not so for the live run")
     if live.error_ratio is not None and new.error_ratio is not None:
         limit = gate.max_error_rise * live.error_ratio
@@ -45,6 +45,8 @@ def below_live(new: Quality, live: Quality, gate: GateSettings) -> list[str]:
                 f"held-out RMSE is {new.error_ratio:.3f} of the global mean's, and the live run's was "
                 f"{live.error_ratio:.3f} (gate.max_error_rise)"
             )
+    if live.users >= ENOUGH and not new.users:
+        reasons.append(f"no held-out rating is a like, where {live.users:,} users had one in the live run")
     if live.ndcg is not None and new.ndcg is not None:
         limit = gate.max_list_drop * live.ndcg
         if beyond(live.ndcg - new.ndcg, limit, new.ndcg_se, live.ndcg_se):

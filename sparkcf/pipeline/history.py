@@ -43,15 +43,11 @@ def rollback(spark: SparkSession, root: str, run_id: str | None, settings: Setti
     store, before, events = _open(spark, root)
     if before is None:
         raise layout.no_live_run(store.root)
-    names = [name for name in (*outputs.LISTS, layout.NEIGHBOURS) if store[name].read() is not None]
+    names = [name for name in (*outputs.LISTS, layout.NEIGHBOURS) if store[name].holder() is not None]
     target = _target(before, run_id, events)
     saved, fitted = models.load(store, target)
-    lists = Settings().updated(
-        {"lists": saved.facts["settings"]["lists"] | settings.lists.model_dump(exclude_unset=True)}
-    )
-    allowed = saved.allowed
-    if settings.lists.model_fields_set & {"allow", "deny"}:
-        allowed = requests.allowed_items(spark, fitted.catalogue, settings.updated({"lists": lists.lists.model_dump()}))
+    n = settings.lists.n if "n" in settings.lists.model_fields_set else saved.facts["settings"]["lists"]["n"]
+    allowed = requests.filters(spark, fitted.catalogue, settings, saved.filters).allowed
     if saved.facts["lists"]:
         names = list(dict.fromkeys([*outputs.LISTS, *names]))
 
@@ -67,9 +63,8 @@ def rollback(spark: SparkSession, root: str, run_id: str | None, settings: Setti
 
     now = live.update(store, restored)
     assert now is not None
-    outputs.refresh(store, now, fitted, names, lists.lists.n, allowed)
-    models.retype(store[layout.USERS], "user", fitted.user_type)
-    models.retype(store[layout.ITEMS], "item", fitted.scoring(fitted.models.ranker).item_type)
+    with leases.lease(store, live.ticket(now), settings.store.lease_minutes):
+        outputs.refresh(store, now, fitted, names, n, allowed)
     runs.record(store, target, "restored", saved.facts, _note(now))
     return {"run_id": target.run_id, "status": "restored", "was": before.run.run_id, "sequence": now.sequence}
 
@@ -81,7 +76,7 @@ def _note(now: Live) -> str:
 def _target(now: Live, run_id: str | None, events: list[dict[str, Any]]) -> Attempt:
     if run_id is None:
         # A rollback that was killed half-way is finished, not followed by a second step back.
-        if now.since != now.run.attempt and not any(row["message"] == _note(now) for row in events):
+        if now.since > now.run.attempt and not any(row["message"] == _note(now) for row in events):
             return now.run
         if earlier := [run for run in now.kept if run < now.run]:
             return earlier[0]

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from sparkcf.hadoop import shown
 from sparkcf.spark.fitted import Fitted
-from sparkcf.store import layout, live
+from sparkcf.store import layout, live, models
 from sparkcf.store.layout import Live
 from sparkcf.store.tables import Store
 
@@ -17,15 +17,9 @@ log = logging.getLogger("sparkcf")
 LISTS = (layout.RECOMMENDATIONS, layout.SIMILAR_ITEMS)
 
 
-def holds(store: Store, name: str) -> str | None:
-    """The run whose rows an output table holds."""
-    frame = store[name].read()
-    first = None if frame is None else frame.select("run_id").first()
-    return first.run_id if first else None
-
-
 def refresh(store: Store, now: Live, fitted: Fitted, names: list[str], n: int, allowed: ndarray | None) -> None:
-    """Write the named tables; `neighbours` only for a model that has them."""
+    """Bring the id types and the named tables in line with the live run; `neighbours` only if it has them."""
+    models.match_types(store, fitted)
     makers: dict[str, Callable[[], DataFrame]] = {
         layout.RECOMMENDATIONS: lambda: fitted.recommendations(n, allowed),
         layout.SIMILAR_ITEMS: lambda: fitted.similar_items(n, allowed),

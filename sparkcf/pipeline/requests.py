@@ -1,9 +1,9 @@
 """The files that go with a request: histories, users, allow and deny lists, matched to a model's ids."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy import ndarray
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -12,6 +12,7 @@ from sparkcf import inputs
 from sparkcf.config import Settings
 from sparkcf.errors import SparkcfError
 from sparkcf.models.catalogue import Catalogue
+from sparkcf.models.filters import Filters
 from sparkcf.spark import blocks
 from sparkcf.spark.fitted import Fitted, user_key
 
@@ -54,22 +55,18 @@ def check_users(frame: DataFrame, source: str, fitted: Fitted, given: DataFrame 
         require_match(source, "user", rows, ids, known, examples, settings)
 
 
-def allowed_items(spark: SparkSession, catalogue: Catalogue, settings: Settings) -> ndarray | None:
-    """(m,) which items lists may hold, from `lists.allow` and `lists.deny`; None if there is neither."""
-    allow, deny = settings.lists.allow, settings.lists.deny
-    if not allow and not deny:
-        return None
-    allowed = np.full(len(catalogue), not allow)
-    for source, verdict in ((allow, True), (deny, False)):
-        if source:
-            allowed[
-                check_items(inputs.read_ids(spark, source, "item", settings.input), source, catalogue, settings)
-            ] = verdict
-    if not allowed.any():
-        raise SparkcfError(
-            f"Every list would be empty: no item is left by {' and '.join(filter(None, (allow, deny)))}."
-        )
-    return allowed
+def filters(spark: SparkSession, catalogue: Catalogue, settings: Settings, saved: Filters | None = None) -> Filters:
+    """`lists.allow` and `lists.deny`. One that is not given is the `saved` one, of the run that answers."""
+    found = saved or Filters()
+    # A list of banned items may be mostly about items that nobody rated, so one match shows that its ids are ours.
+    lenient = settings.updated({"min_matched": min(settings.min_matched, 1e-12)})
+    for name, source, rules in (("allow", settings.lists.allow, settings), ("deny", settings.lists.deny, lenient)):
+        if source is not None:
+            listed = check_items(inputs.read_ids(spark, source, "item", settings.input), source, catalogue, rules)
+            found = replace(found, **{name: catalogue.mask(listed)})
+    if found.allowed is not None and not found.allowed.any():
+        raise SparkcfError("Every list would be empty: the allow and deny lists leave none of the model's items.")
+    return found
 
 
 def histories(spark: SparkSession, source: str, fitted: Fitted, settings: Settings, keyed: bool) -> DataFrame:

@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from numpy import ndarray
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
@@ -20,6 +19,7 @@ from sparkcf.errors import GateError, SparkcfError
 from sparkcf.hadoop import shown
 from sparkcf.models import registry, selection
 from sparkcf.models.base import Trainable
+from sparkcf.models.filters import Filters
 from sparkcf.models.validation import Quality
 from sparkcf.pipeline import gate, outputs, requests
 from sparkcf.spark.dataset import SparkDataset
@@ -53,9 +53,13 @@ def train(
     store.check(layout.REJECTED, *layout.MODEL_TABLES, *tables)
     before = live.read(store)
     run = Attempt(live.ticket(before), run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid4().hex[:6]}")
-    training = Training(store, run, settings, tables, force, nightly)
+    # A retry is as old as its run's first attempt: yesterday's run, retried today, must not replace today's.
+    tries = [row["attempt"] for row in runs.events(store) if row["run_id"] == run.run_id and not force]
+    training = Training(store, run, min([run.attempt, *tries]), settings, tables, force, nightly)
     if _was_published(store, before, run.run_id):
         return training.finish_earlier()
+    if before and before.since >= training.began:
+        return training.give_way(before)
 
     training.facts |= {"model": model, "settings": settings.model_dump(mode="json"), "input": shown(source)}
     with ExitStack() as held:
@@ -79,6 +83,7 @@ def _was_published(store: Store, now: Live | None, run_id: str) -> bool:
 class Training:
     store: Store
     run: Attempt
+    began: int  # the first attempt at this run id
     settings: Settings
     tables: list[str]  # the outputs to refresh
     force: bool
@@ -98,12 +103,14 @@ class Training:
         with self.timed("read"):
             ratings = inputs.read_ratings(store.spark, source, settings.input)
             held.callback(ratings.release)
-        with self.timed("group"):
+        with self.timed("group"), ratings.unchanged():
             data = SparkDataset.of(ratings.rows, ratings.count, ratings.kind, settings)
             held.callback(data.release)
             data.check_engine(model)
             candidates = selection.candidates(data, model, settings)
-        allowed = requests.allowed_items(store.spark, data.catalogue, settings)
+            rejected = ratings.rejected.withColumn("run_id", F.lit(self.run.run_id))
+            rejected = rejected.localCheckpoint() if ratings.rejected_count else rejected
+        filters = requests.filters(store.spark, data.catalogue, settings)
         self.facts |= asdict(data.shape) | {
             "kind": data.kind,
             "duplicates": data.stats.duplicates,
@@ -117,29 +124,26 @@ class Training:
         runs.record(store, self.run, "started", self.facts)
         self.started = True
         self.judge(before)
-        saved = self.fit(data, candidates, allowed)
+        saved = self.fit(data, candidates, filters)
         with self.timed("save"):
             fitted = Fitted.of(saved.models, data)
             held.callback(fitted.release)
             models.save(store, self.run, saved, fitted)
-            rejected = ratings.rejected.withColumn("run_id", F.lit(self.run.run_id))
             store[layout.REJECTED].replace(rejected, "sparkcf-rejected", lambda: self.run.attempt)
         with self.timed("publish"):
             now = live.update(store, self.publish)
         assert now is not None
         if self.run not in now.kept:
-            log.warning("Run %s is not published: run %s got there first", self.run.run_id, now.run.run_id)
-            runs.record(store, self.run, "superseded", self.facts, f"Run {now.run.run_id} is live.")
             held.close()
-            return self.finish_earlier() if _was_published(store, now, self.run.run_id) else self.end("superseded")
+            return self.give_way(now)
         if now.run == self.run:
             with self.timed("outputs"):
-                outputs.refresh(store, now, fitted, self.tables, settings.lists.n, allowed)
+                outputs.refresh(store, now, fitted, self.tables, settings.lists.n, filters.allowed)
         runs.record(store, self.run, "published", self.facts)
         held.close()
         return self.end("published")
 
-    def fit(self, data: SparkDataset, candidates: list[type[Trainable]], allowed: ndarray | None) -> Saved:
+    def fit(self, data: SparkDataset, candidates: list[type[Trainable]], filters: Filters) -> Saved:
         with self.timed("select"):
             selected = selection.select(data, candidates, self.settings)
         self.facts |= {
@@ -156,11 +160,11 @@ class Training:
             "chosen": fitted.chosen,
             "lists": self.nightly,
         }
-        return Saved(fitted, data.catalogue, allowed, self.facts)
+        return Saved(fitted, data.catalogue, filters, self.facts)
 
     def judge(self, current: Live | None) -> None:
         """Stop the run if what is known of it so far should not replace `current`."""
-        if self.force or (current is None and not self.nightly) or (current and current.since >= self.run.attempt):
+        if self.force or (current is None and not self.nightly) or (current and current.since >= self.began):
             return
         if current and current.run not in self._live_facts:
             self._live_facts[current.run] = models.load_facts(self.store, current.run)
@@ -177,12 +181,20 @@ class Training:
             )
 
     def publish(self, current: Live | None) -> Live | None:
-        if current and (current.since >= self.run.attempt or _was_published(self.store, current, self.run.run_id)):
+        if current and (current.since >= self.began or _was_published(self.store, current, self.run.run_id)):
             return current
         if current and self.run.attempt in current.revoked:
             raise RuntimeError("This run stalled for longer than store.lease_minutes, and was pruned. Run it again.")
         self.judge(current)  # another run may have become live since the fit
-        return live.with_run(current, self.run, self.settings.store.keep_runs)
+        return live.with_run(current, self.run, self.began, self.settings.store.keep_runs)
+
+    def give_way(self, now: Live) -> dict[str, Any]:
+        """Another attempt at this run, a later run or a rollback got there first."""
+        runs.record(self.store, self.run, "superseded", self.facts, f"Run {now.run.run_id} is live.")
+        if _was_published(self.store, now, self.run.run_id):
+            return self.finish_earlier()
+        log.warning("Run %s is not published: %s became live after it began", self.run.run_id, now.run.run_id)
+        return self.end("superseded")
 
     def finish_earlier(self) -> dict[str, Any]:
         """An earlier attempt published this run id: do whatever it left undone."""
@@ -194,8 +206,10 @@ class Training:
             self.facts = saved.facts
             if earlier == now.run:
                 tables = [layout.NEIGHBOURS, *outputs.LISTS * self.nightly]
-                missing = [name for name in tables if outputs.holds(store, name) != earlier.run_id]
-                outputs.refresh(store, now, fitted, missing, saved.facts["settings"]["lists"]["n"], saved.allowed)
+                missing = [name for name in tables if store[name].holder() != earlier.run_id]
+                outputs.refresh(
+                    store, now, fitted, missing, saved.facts["settings"]["lists"]["n"], saved.filters.allowed
+                )
             if not any(
                 row["attempt"] == earlier.attempt and row["status"] == "published" for row in runs.events(store)
             ):

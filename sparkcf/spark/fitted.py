@@ -17,6 +17,8 @@ from sparkcf.spark.dataset import SparkDataset
 from sparkcf.spark.scoring import Scoring
 from sparkcf.spark.stream import Stream
 
+ITEM_BATCH = 5_000  # rows sent inside one task
+
 
 def user_key(frame: DataFrame, own_type: DataType) -> Column:
     """`user` as text that matches a model's ids of `own_type`, whether either side is typed or not."""
@@ -74,7 +76,7 @@ class Fitted:
             "factors": blocks.vectors(self.models.factored.item_factors),
             "position": np.arange(len(ids), dtype=np.int32),
         }
-        return self.users.sparkSession.createDataFrame(pa.table(columns))
+        return self.users.sparkSession.createDataFrame(pa.Table.from_batches(pa.table(columns).to_batches(ITEM_BATCH)))
 
     def scoring(self, model: Model) -> Scoring:
         return Scoring(model, self.catalogue, lambda: blocks.peers_of(self.users, len(self.catalogue)))

@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 
 from sparkcf.machine import usable_memory
 from sparkcf.models.memory import Memory
-from sparkcf.spark.stream import parallelism
+from sparkcf.spark.stream import is_local, parallelism
 
 MIB = 2**20
 LEAST_OVERHEAD = 384 * MIB  # Spark's own floor for a container's memory outside the heap
@@ -27,9 +27,7 @@ def available_memory(spark: SparkSession) -> Memory:
 
     machine = max(usable_memory() - heap, usable_memory() // 4)
     cores = int(spark.conf.get("spark.executor.cores", None) or 1)
-    if (spark.conf.get("spark.master") or "").startswith(("local[", "local-")) or spark.conf.get(
-        "spark.master"
-    ) == "local":
+    if is_local(spark):
         cores = parallelism(spark)
         driver, executor = machine // 2, machine // 2
     else:

@@ -57,7 +57,7 @@ class Scoring:
 
     def _pieces(self, users: Stream, n: int) -> Stream:
         pieces = users.flat_map(lambda block: block.pieces(min(n, block.width), LIST_CELLS))
-        return pieces.flat_map(blocks.join_pieces) if self.model.needs_peers else pieces
+        return pieces.flat_map(blocks.join_pieces) if self.model.needs_peers else pieces.spread(blocks.join_pieces)
 
     def predictions(self, asking: DataFrame) -> DataFrame:
         """From `user_rows` with an `asked` column of item ids: a row for each of those."""

@@ -5,6 +5,7 @@ Work runs in `mapInArrow`. Between jobs an object is one binary cell, so that th
 
 import itertools
 import pickle
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, StructField, StructType
 
+from sparkcf.machine import usable_memory
 from sparkcf.models.dataset import Sums, add_up
 from sparkcf.models.spool import Spool
 
@@ -26,11 +28,19 @@ Decoder = Callable[[Batches], Iterator[Any]]
 PARCELS = StructType([StructField("parcel", BinaryType())])
 PIECE_BYTES = 16 * 2**20
 DIRECT_TASKS, DIRECT_BYTES = 8, 192 * 2**20  # past either, Spark adds up by shard before the driver sees anything
+MEMORY_PER_TASK = 3 * 2**30  # of a local machine: a Python worker, and its share of the heap and the driver
 BROADCAST_FROM = 256 * 2**10
 
 
 def parallelism(spark: SparkSession) -> int:
-    return max(1, spark.sparkContext.defaultParallelism)
+    """Tasks that share a pass: one for each core, unless a local machine has too little memory for so many."""
+    context = spark.sparkContext
+    affordable = max(2, usable_memory() // MEMORY_PER_TASK) if is_local(spark) else context.defaultParallelism
+    return max(1, min(context.defaultParallelism, affordable))
+
+
+def is_local(spark: SparkSession) -> bool:
+    return bool(re.match(r"local($|\[)", spark.sparkContext.master or ""))
 
 
 def _cell(thing: Any) -> pa.Array:
@@ -99,6 +109,12 @@ class Stream:
 
     def parcels(self) -> DataFrame:
         return self.frame if self.decode is _unpack else self.rows(lambda thing: [_cell(thing)], PARCELS)
+
+    def spread(self, split: Callable[[Any], Iterable[Any]]) -> "Stream":
+        """For heavy work on few objects: `split` them, and deal the pieces out. Two tasks have two blocks already."""
+        if self._tasks <= 2:
+            return self
+        return Stream(self.flat_map(split).parcels().repartition(self._tasks), tasks=self.tasks)
 
     def cached(self) -> "Stream":
         return Stream(self.parcels().persist(), tasks=self.tasks)

@@ -14,14 +14,16 @@ from scipy import sparse
 
 from sparkcf.models.block import offsets
 from sparkcf.models.catalogue import Catalogue
+from sparkcf.models.filters import Filters
 from sparkcf.models.gaussians import Prior
 from sparkcf.models.registry import MODELS
 from sparkcf.models.selection import Models
 from sparkcf.models.stats import Stats
 
 MANIFEST = "manifest"
+SCHEMA = pa.schema({"name": pa.string(), "chunk": pa.int32(), "data": pa.binary()})
 CHUNK_BYTES = 8 * 2**20
-CLASSES: dict[str, Any] = {"stats": Stats, "prior": Prior, **MODELS}
+CLASSES: dict[str, Any] = {"stats": Stats, "prior": Prior, "filters": Filters, **MODELS}
 NAMES = {kind: name for name, kind in CLASSES.items()}
 
 
@@ -31,7 +33,7 @@ class Saved:
 
     models: Models
     catalogue: Catalogue
-    allowed: ndarray | None  # (m,) the run's allow and deny lists, as they were read
+    filters: Filters  # the run's allow and deny lists, as they were read
     facts: dict[str, Any]  # JSON: settings, counts, quality and the like
 
 
@@ -64,7 +66,7 @@ def encode(saved: Saved) -> pa.Table:
         "item_type": str(ids.type),
         "item_lengths": plain(pc.binary_length(text).to_numpy(), "item_lengths"),
         "item_text": plain(np.frombuffer("".join(text.to_pylist()).encode(), np.uint8), "item_text"),
-        "allowed": plain(saved.allowed, "allowed"),
+        "filters": plain(saved.filters, "filters"),
         "facts": saved.facts,
     }
     blobs[MANIFEST] = json.dumps(manifest).encode()
@@ -73,9 +75,9 @@ def encode(saved: Saved) -> pa.Table:
         for name, blob in blobs.items()
         for start in range(0, len(blob), CHUNK_BYTES)
     ]
-    return pa.table(
-        list(zip(*chunks, strict=True)), pa.schema({"name": pa.string(), "chunk": pa.int32(), "data": pa.binary()})
-    )
+    rows = pa.table(list(zip(*chunks, strict=True)), SCHEMA)
+    # Spark sends each batch inside one task, and a cluster limits a task's size.
+    return pa.Table.from_batches(rows.to_batches(max_chunksize=1))
 
 
 def _blobs(rows: pa.Table) -> dict[str, bytes]:
@@ -110,4 +112,4 @@ def decode(rows: pa.Table) -> Saved:
     lengths, text = rich(manifest["item_lengths"]), rich(manifest["item_text"])
     ids = pa.StringArray.from_buffers(len(lengths), pa.py_buffer(offsets(lengths)), pa.py_buffer(text))
     catalogue = Catalogue(ids.cast(pa.type_for_alias(manifest["item_type"])))
-    return Saved(Models(ranker, predictor), catalogue, rich(manifest["allowed"]), manifest["facts"])
+    return Saved(Models(ranker, predictor), catalogue, rich(manifest["filters"]), manifest["facts"])

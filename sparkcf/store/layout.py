@@ -47,7 +47,7 @@ class Live:
 
     sequence: int  # rises by one at every update
     kept: tuple[Attempt, ...]  # the live run, then those that a rollback can restore
-    since: int  # an attempt that began before this may no longer publish
+    since: int  # a run that began before this may no longer publish
     revoked: tuple[int, ...]  # later attempts that may not either: their leases ran out, and their rows were freed
     origin: int  # the first attempt that published here, which tells this store from any other
 

@@ -67,12 +67,12 @@ def _columns(live: Live) -> list[object]:
     return [run.run_id, live.sequence, run.attempt, kept, live.since, live.revoked, live.origin, layout.FORMAT_VERSION]
 
 
-def with_run(live: Live | None, run: Attempt, keep: int) -> Live:
-    """The row that publishes `run`."""
+def with_run(live: Live | None, run: Attempt, began: int, keep: int) -> Live:
+    """The row that publishes `run`, whose first attempt was at `began`."""
     if live is None:
-        return Live(1, (run,), run.attempt, (), run.attempt)
-    revoked = tuple(attempt for attempt in live.revoked if attempt > run.attempt)
-    return Live(live.sequence + 1, (run, *live.kept)[:keep], run.attempt, revoked, live.origin)
+        return Live(1, (run,), began, (), run.attempt)
+    revoked = tuple(attempt for attempt in live.revoked if attempt > began)
+    return Live(live.sequence + 1, (run, *live.kept)[:keep], began, revoked, live.origin)
 
 
 def write_output(table: Table, rows: DataFrame, live: Live) -> None:

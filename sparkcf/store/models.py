@@ -1,9 +1,11 @@
 """A run's rows in the `arrays`, `items` and `users` tables."""
 
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType
 
 from sparkcf.errors import SparkcfError
@@ -11,7 +13,7 @@ from sparkcf.spark.fitted import Fitted
 from sparkcf.store import codec, layout
 from sparkcf.store.codec import Saved
 from sparkcf.store.layout import Attempt
-from sparkcf.store.tables import Store, Table
+from sparkcf.store.tables import Store
 
 
 def save(store: Store, run: Attempt, saved: Saved, fitted: Fitted) -> None:
@@ -23,15 +25,22 @@ def save(store: Store, run: Attempt, saved: Saved, fitted: Fitted) -> None:
     store[layout.ARRAYS].append(stamped(store.spark.createDataFrame(codec.encode(saved))))
     users = fitted.users.select("user", "count", "mean", "factors", "items", "ratings")
     for table, role, frame in ((store[layout.ITEMS], "item", fitted.items), (store[layout.USERS], "user", users)):
-        retype(table, role, frame.schema[role].dataType)
-        table.append(stamped(frame.withColumn(f"{role}_text", frame[role].cast("string"))))
+        # Until this run is live, the id column keeps the live run's type.
+        kind = (table.read() or frame).schema[role].dataType
+        ids = {f"{role}_text": frame[role].cast("string"), role: frame[role].try_cast(kind)}
+        table.append(stamped(frame.withColumns(ids)))
 
 
-def retype(table: Table, role: str, kind: DataType | str) -> None:
-    """Give the id column this type. Each id is also kept as text, so a run with ids of another type loses nothing."""
-    frame = table.read()
-    if frame is not None and frame.select(F.col(role).try_cast(kind)).schema[0].dataType != frame.schema[role].dataType:
-        table.rewrite(lambda rows: rows.withColumn(role, F.col(f"{role}_text").try_cast(kind)))
+def match_types(store: Store, fitted: Fitted) -> None:
+    """Give the id columns the live run's types. Each id is also kept as text, so other runs lose nothing."""
+    types = {"item": from_arrow_type(fitted.catalogue.ids.type), "user": fitted.user_type}
+    for table, role in ((store[layout.ITEMS], "item"), (store[layout.USERS], "user")):
+        if (frame := table.read()) is not None and frame.schema[role].dataType != types[role]:
+            table.rewrite(partial(_retyped, role=role, kind=types[role]))
+
+
+def _retyped(rows: DataFrame, role: str, kind: DataType) -> DataFrame:
+    return rows.withColumn(role, F.col(f"{role}_text").try_cast(kind))
 
 
 def rows_of(store: Store, name: str, run: Attempt) -> DataFrame:

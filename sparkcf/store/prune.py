@@ -1,5 +1,7 @@
 """Free the runs that are no longer kept, and the attempts that never finished."""
 
+import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -9,7 +11,7 @@ from pyspark.sql import functions as F
 from sparkcf.config import StoreSettings
 from sparkcf.store import layout, leases, live, models, runs
 from sparkcf.store.layout import Attempt, Live
-from sparkcf.store.tables import Store
+from sparkcf.store.tables import ForeignError, Store, Table
 
 USER_COLUMNS = {
     layout.RECOMMENDATIONS: ["user"],
@@ -55,8 +57,15 @@ def prune(store: Store, settings: StoreSettings) -> list[Attempt]:
         if run in dead and row["status"] == "started" and not (now and run in now.kept):
             runs.record(store, run, "abandoned", row, "The job died, or its lease ran out.")
     for name in layout.TABLES:
-        store[name].vacuum(settings.retention_hours)
+        vacuum(store, store[name], settings)
     return freed
+
+
+def vacuum(store: Store, table: Table, settings: StoreSettings) -> None:
+    """Files that a job has written and not yet committed look like garbage, so nothing younger than a lease goes."""
+    ages = [(time.time() - began / 1e6) / 3600 for began in leases.in_progress(store)]
+    with suppress(ForeignError):
+        table.vacuum(max([settings.retention_hours, *ages]))
 
 
 def _latest(store: Store) -> dict[Attempt, dict[str, Any]]:
@@ -82,9 +91,8 @@ def _erase_from_stale_outputs(store: Store, now: Live, freed: list[Attempt]) -> 
     before = users.where(F.col("attempt").isin([run.attempt for run in freed])).select("user_text").distinct()
     erased = before.join(models.rows_of(store, layout.USERS, now.run), "user_text", "left_anti")
     for name, columns in USER_COLUMNS.items():
-        frame = store[name].read()
-        first = None if frame is None else frame.select("run_id").first()
-        if first is not None and first.run_id not in kept_ids and not erased.isEmpty():
+        holder = store[name].holder()
+        if holder is not None and holder not in kept_ids and not erased.isEmpty():
             for column in columns:
                 match = F.col(f"stored.{column}").cast("string") == F.col("user_text")
-                store[name].delete_matching(erased, match & (F.col("stored.run_id") == first.run_id))
+                store[name].delete_matching(erased, match & (F.col("stored.run_id") == holder))

@@ -1,6 +1,7 @@
 """A store's Delta tables: which are ours, and every commit that we make to them."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import Column, DataFrame, DataFrameWriter, SparkSession
 
 from sparkcf.errors import SparkcfError
-from sparkcf.hadoop import Files
+from sparkcf.hadoop import Files, shown
 from sparkcf.store import direct, layout
 
 MARK = "sparkcf"  # in the metadata of each table's run_id column, so it is there from the table's first commit
@@ -31,6 +32,10 @@ CONFLICTS = (
     conflicts.MetadataChangedException,
     conflicts.ProtocolChangedException,
 )
+
+
+class ForeignError(SparkcfError):
+    """Something that is not ours stands where one of our tables would."""
 
 
 class Table:
@@ -62,8 +67,8 @@ class Table:
             raise self._foreign(f"sparkcf's {mark['kind']}, not {self.kind}")
         return frame
 
-    def _foreign(self, what: str) -> SparkcfError:
-        return SparkcfError(f"{self.path} holds {what}, and is left as it is. Move it, or choose another place.")
+    def _foreign(self, what: str) -> ForeignError:
+        return ForeignError(f"{shown(self.path)} holds {what}, and is left as it is. Move it, or choose another place.")
 
     def collect(self, where: str = "true") -> pa.Table | None:
         """A few rows, for the driver. From a local disk they come without a Spark job, which takes far longer."""
@@ -74,6 +79,13 @@ class Table:
             if self._local
             else frame.where(where).toArrow()
         )
+
+    def holder(self) -> str | None:
+        """The run whose rows an output table holds; None if it has none, or is not ours."""
+        with contextlib.suppress(ForeignError):
+            if (frame := self.read()) is not None and (first := frame.select("run_id").first()):
+                return str(first.run_id)
+        return None
 
     def version(self) -> int:
         if self.read() is None:
@@ -122,13 +134,17 @@ class Table:
         table = DeltaTable.forPath(self.spark, self.path).alias("stored")
         self.commit(lambda: table.merge(rows, condition).whenMatchedDelete().execute())
 
-    def vacuum(self, hours: int) -> None:
-        """Delete files that left the table more than `hours` ago. A table too young to have any is not scanned."""
-        if not any(entry.modified < time.time() - 3600 * hours for entry in self.files.entries(self.path)):
+    def vacuum(self, hours: float) -> None:
+        """Delete files that left the table more than `hours` ago."""
+        entries = self.files.entries(self.path)
+        # A table too young to have any is not worth Spark's scan; but object stores give folders no real time.
+        if not entries or (self._local and all(entry.modified > time.time() - 3600 * hours for entry in entries)):
+            return
+        if self.read() is None:
             return
         session = self.spark.newSession()
         session.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
-        self.commit(lambda: DeltaTable.forPath(session, self.path).vacuum(float(hours)))
+        self.commit(lambda: DeltaTable.forPath(session, self.path).vacuum(float(math.ceil(hours))))
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type(CONFLICTS),
@@ -166,6 +182,8 @@ class Store:
 
     def output(self, place: str, kind: str) -> Table:
         """The table for `--output`: a name within the store, or a path or URI."""
+        if not place.strip():
+            raise SparkcfError("--output is empty.")
         path = self.files.qualify(place if "/" in place else f"{self.root}/{place}").rstrip("/")
         name = path.removeprefix(f"{self.root}/").split("/")[0]
         if name == kind and path == self[kind].path:

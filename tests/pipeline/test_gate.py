@@ -45,7 +45,8 @@ def test_each_rule_needs_both_its_threshold_and_significance():
         == ""
     )
     assert "every held-out rating is the same" in reasons(ratings=100)
-    assert len(gate.below_trivial(Quality(rmse=2, error_ratio=1.2, ndcg=0.05, popular_ndcg=0.1), LIMITS)) == 2
+    assert "no held-out rating is a like" in gate.below_live(Quality(), Quality(users=500, ndcg=0.3), LIMITS)[0]
+    assert "1.20 times that of the global mean" in gate.below_trivial(Quality(rmse=2, error_ratio=1.2), LIMITS)[0]
 
 
 def test_a_shrunken_input_or_one_that_lost_its_ratings_trips_it():

@@ -14,8 +14,9 @@ from pyspark.sql import functions as F
 
 import sparkcf
 from sparkcf.pipeline import history
+from sparkcf.spark import blocks
 from sparkcf.spark.fitted import Fitted
-from sparkcf.store import live
+from sparkcf.store import leases, live, prune
 from sparkcf.store.tables import Store, Table
 from tests.nights import holders, night, published, stored
 from tests.support import named, planted, settings, snapshot, table, write_csv
@@ -110,6 +111,38 @@ def test_a_slow_older_run_never_replaces_a_newer_one(spark, ratings, store, monk
     assert ("older" in dict(stored(store))) == (overtaken_at != "live")
 
 
+@pytest.mark.slow
+def test_a_retry_of_an_older_run_does_not_replace_a_newer_one(spark, ratings, store, monkeypatch):
+    interrupt(monkeypatch, "arrays", kill)
+    with pytest.raises(Killed):
+        night(spark, ratings, store, "older")
+    night(spark, ratings, store, "newer")
+    assert night(spark, ratings, store, "older")["status"] == "superseded"
+    assert holders(store) == ["newer"] * 3
+
+
+def test_an_input_that_is_replaced_between_two_scans_is_worth_a_retry(spark, cli, store, tmp_path, monkeypatch):
+    def export(rows):
+        pq.write_table(pa.table(list(zip(*rows, strict=True)), ["user", "item", "rating"]), tmp_path / "r.parquet")
+
+    export(RATINGS)
+    index = blocks.index_items
+    monkeypatch.setattr(blocks, "index_items", lambda rows: (index(rows), export(RATINGS[:-9]))[0])
+    assert "was replaced" in cli("train", tmp_path / "r.parquet", "--store", store, status=4)["error"]
+
+
+@pytest.mark.slow
+def test_a_vacuum_spares_the_files_of_a_job_in_progress(spark, store):
+    uncommitted, opened = store / "users" / "part-0.parquet", Store(spark, str(store))
+    with leases.lease(opened, live.ticket(None), 1):
+        uncommitted.write_text("being written")
+        prune.vacuum(opened, opened["users"], settings(store__retention_hours=0).store)
+        assert uncommitted.exists()
+    prune.vacuum(opened, opened["users"], settings(store__retention_hours=0).store)
+    assert not uncommitted.exists()
+
+
+@pytest.mark.slow
 def test_two_first_runs_at_once_never_mix(spark, ratings, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda name: night(spark, ratings, tmp_path / "s", name), "ab"))
@@ -117,6 +150,7 @@ def test_two_first_runs_at_once_never_mix(spark, ratings, tmp_path):
     assert {result["status"] for result in results} <= {"published", "superseded"}
 
 
+@pytest.mark.slow
 def test_a_retry_that_overlaps_its_first_attempt_publishes_once(spark, ratings, store, monkeypatch):
     interrupt(monkeypatch, "users", lambda: night(spark, ratings, store, "night-2"))
     assert night(spark, ratings, store, "night-2")["status"] == "already published"
@@ -181,6 +215,7 @@ def test_rollback_restores_a_run_and_its_list_settings_after_a_vacuum(spark, cli
     assert len(lists()) == 240 * 9
 
 
+@pytest.mark.slow
 def test_an_erased_user_leaves_every_file_of_the_store(spark, cli, store, tmp_path):
     cli("predict", write_csv(tmp_path / "pairs.csv", [("u001", "i01"), ("u002", "i01")], "user,item"), "--store", store)
     source = write_csv(tmp_path / "erased.csv", [row for row in RATINGS if row[0] != "u001"])
@@ -215,6 +250,7 @@ def test_it_refuses_a_newer_format(spark, cli, ratings, store):
         sparkcf.load(store)
 
 
+@pytest.mark.slow
 def test_a_store_that_is_not_on_a_local_disk_is_read_through_spark(spark, ratings, store, monkeypatch):
     monkeypatch.setattr(Table, "_local", None)
     night(spark, ratings, store, "night-2")

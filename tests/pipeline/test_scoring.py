@@ -82,6 +82,7 @@ def test_one_offs_leave_the_production_lists_alone(cli, store, tmp_path, monkeyp
 
     for place in ("recommendations", store / "recommendations", "users", store / "live" / "x"):
         cli("recommend", "--store", store, "--users", users, "--output", place, status=2)
+    cli("recommend", "--store", store, "--users", "", status=2)
     monkeypatch.setattr(scoring, "MAX_PRINTED", 5)
     assert "--output" in cli("recommend", "--store", store, "--users", users, status=2)["error"]
     assert snapshot(store / "recommendations") == before
@@ -103,7 +104,7 @@ def test_the_same_run_can_write_its_lists_again_with_other_options(cli, store, t
     found = {user: set(items) for user, items in lists_of(table(store, "recommendations")).items()}
     wanted = {user: {"i01", "i03"} - set(history_of(user)) for user in {row[0] for row in RATINGS}}
     assert found == {user: items for user, items in wanted.items() if items}
-    assert cli("similar", "--store", store, "-n", 2)["rows"] == 120
+    assert cli("similar", "--store", store, "-n", 100)["rows"] == 59 * 59  # the run's own deny list still holds
 
 
 def test_files_whose_ids_do_not_match_are_refused(cli, store, tmp_path):
@@ -167,7 +168,7 @@ print(len(sparkcf.load({str(store)!r}).recommend({{"i01": 5, "i02": 1}}, n=3)), 
 
 def test_the_online_model_keeps_the_runs_deny_list_and_refuses_nonsense(store, tmp_path):
     model = sparkcf.load(store)
-    assert {item for item, _ in model.recommend({"i01": 5}, 100, deny=["i02"])} == {
+    assert {item for item, _ in model.recommend({"i01": 5}, 100, deny=np.array(["i02", "x"]))} == {
         f"i{item:02}" for item in range(3, 60)
     }
     assert [item for item, _ in model.recommend({"i01": 5}, allow=["i00", "i01", "i09"])] == ["i09"]

@@ -1,0 +1,21 @@
+"""Allow and deny lists."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from numpy import ndarray
+
+
+@dataclass(frozen=True)
+class Filters:
+    """They are kept apart, so that a request can replace one and keep the other."""
+
+    allow: ndarray | None = None  # (m,) whether each item is on that list; None for no list
+    deny: ndarray | None = None
+
+    @cached_property
+    def allowed(self) -> ndarray | None:
+        """(m,) the items that lists may hold; None for all."""
+        if self.deny is None:
+            return self.allow
+        return ~self.deny if self.allow is None else self.allow & ~self.deny

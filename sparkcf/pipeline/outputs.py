@@ -19,7 +19,6 @@ LISTS = (layout.RECOMMENDATIONS, layout.SIMILAR_ITEMS)
 
 def refresh(store: Store, now: Live, fitted: Fitted, names: list[str], n: int, allowed: ndarray | None) -> None:
     """Bring the id types and the named tables in line with the live run; `neighbours` only if it has them."""
-    models.match_types(store, fitted)
     makers: dict[str, Callable[[], DataFrame]] = {
         layout.RECOMMENDATIONS: lambda: fitted.recommendations(n, allowed),
         layout.SIMILAR_ITEMS: lambda: fitted.similar_items(n, allowed),
@@ -29,3 +28,4 @@ def refresh(store: Store, now: Live, fitted: Fitted, names: list[str], n: int, a
         if name != layout.NEIGHBOURS or fitted.models.ranker.needs_peers:
             log.info("Writing %s", shown(store[name].path))
             live.write_output(store[name], makers[name](), now)
+    models.match_types(store, fitted)  # last: a new schema ends any read of the table that has already been planned

@@ -1,0 +1,57 @@
+"""A store of each released format, with the answers that it gave when it was written. Its ratings are synthetic."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sparkcf
+from sparkcf.store import layout, live, models
+from sparkcf.store.tables import Store
+from tests.support import table
+
+
+@pytest.fixture(params=range(1, layout.FORMAT_VERSION + 1), ids="format-{}".format)
+def old(request, tmp_path):
+    """A folder with `store`, which keeps a run of each model under that model's name, `ratings.csv` and the answers."""
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.zip"), tmp_path)
+    return tmp_path
+
+
+def check_answers(model, folder):
+    answers = json.loads((folder / "answers.json").read_text())
+    expected = answers["runs"][model.run_id]
+    found = model.recommend(answers["history"], 3)
+    assert [item for item, _ in found] == [item for item, _ in expected["recommend"]]
+    assert dict(found) == pytest.approx(dict(expected["recommend"]), abs=1e-5)
+    if expected["predict"]:
+        assert model.predict(answers["history"], answers["asked"]) == pytest.approx(expected["predict"], abs=1e-6)
+
+
+def test_the_live_run_gives_the_answers_that_it_gave(old):
+    model = sparkcf.load(old / "store")
+    assert model.run_id == "ppca"
+    check_answers(model, old)
+
+
+def test_every_kept_run_opens_on_spark(spark, old):
+    store = Store(spark, str(old / "store"))
+    kept = live.require(store).kept
+    assert len(kept) == 7
+    for run in kept:
+        saved, fitted = models.load(store, run)
+        assert (saved.models.ranker.name, len(saved.catalogue), fitted.users.count()) == (run.run_id, 15, 60)
+
+
+@pytest.mark.slow
+def test_it_rolls_back_to_every_kept_run_and_takes_a_new_one(cli, old):
+    store = old / "store"
+    for name in ("ease", "projection", "neighbours", "pearson", "svd", "popular"):
+        cli("rollback", name, "--store", store)
+        check_answers(sparkcf.load(store), old)
+        lists = table(store, "recommendations")
+        assert {row["run_id"] for row in lists} == {name}
+        assert "i00" not in {row["item"] for row in lists}
+    cli("run", old / "ratings.csv", "--store", store, "--model", "projection", "--run-id", "new", "--force")
+    assert {row["run_id"] for row in table(store, "recommendations")} == {sparkcf.load(store).run_id} == {"new"}

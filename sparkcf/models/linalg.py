@@ -5,11 +5,19 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from sparkcf.models.block import spans
 
 HEAVY_SHARE = 1 / 25  # a row that fills this share of the columns is cheaper in BLAS than in a sparse product
 MAX_PASSES = 300
+
+
+def solve_positive(matrices: ndarray, vectors: ndarray) -> ndarray:
+    """Solve a stack of positive definite float64 systems. For one alone, LAPACK's own call is twice as quick."""
+    if len(matrices) == 1:
+        return linalg.lapack.dposv(matrices[0].T, vectors[0])[1][None]
+    return np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
 
 
 def upper_gram(matrix: sparse.csr_array) -> ndarray:
@@ -45,6 +53,33 @@ def top_eigen(symmetric: ndarray, count: int) -> tuple[ndarray, ndarray]:
     else:
         values, vectors = linalg.eigh(symmetric, driver="evd")
     return np.maximum(values[::-1][:count], 0), vectors[:, ::-1][:, :count]
+
+
+def top_by_arpack(
+    apply: Callable[[ndarray], ndarray], size: int, count: int, typical: float, seed: int
+) -> tuple[ndarray, ndarray]:
+    """`top_eigen` of a positive semi-definite operator: far fewer products than `BlockLanczos`, but one at a time.
+
+    ARPACK's tolerance is a share of each eigenvalue, so a `typical` one is added to all, lest any be zero.
+    """
+    rng, values, vectors = np.random.default_rng(seed), np.zeros(0), np.zeros((size, 0))
+
+    def rest(vector: ndarray) -> ndarray:
+        """The operator without the pairs found so far."""
+        column = vector.reshape(-1, 1)
+        return apply(column) + typical * column - vectors @ (values[:, None] * (vectors.T @ column))
+
+    def top_of_rest(count: int, tolerance: float) -> tuple[ndarray, ndarray]:
+        operator = LinearOperator((size, size), rest, dtype=float)
+        found, directions = eigsh(operator, count, which="LA", tol=tolerance, v0=rng.standard_normal(size))
+        return found - typical, directions
+
+    # One vector at a time can miss copies of a repeated eigenvalue, so look for anything large that is left.
+    while not len(values) or top_of_rest(1, 1e-3)[0][0] > values[-1] + 1e-7 * (values[-1] + typical):
+        more, directions = top_of_rest(count, 1e-9)
+        best = np.argsort(-np.append(values, more), kind="stable")[:count]
+        values, vectors = np.append(values, more)[best], np.hstack([vectors, directions])[:, best]
+    return np.maximum(values, 0), vectors
 
 
 def fix_signs(vectors: ndarray) -> ndarray:

@@ -1,6 +1,6 @@
 """The principal directions of a filled matrix, by passes over its blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,8 @@ from numpy import ndarray
 
 from sparkcf.models.block import Block
 from sparkcf.models.dataset import Dataset, Sums
-from sparkcf.models.filled import Filled
-from sparkcf.models.linalg import MAX_PASSES, BlockLanczos, fix_signs, mirror, top_eigen
+from sparkcf.models.filled import Filled, MeanFilled
+from sparkcf.models.linalg import MAX_PASSES, BlockLanczos, fix_signs, mirror, top_by_arpack, top_eigen
 from sparkcf.models.memory import Memory
 
 NARROW = 2_048  # up to this many items, one pass for the m x m covariance is quickest
@@ -17,6 +17,7 @@ GRAM_LIMIT = 6_000  # and up to this many it still is, when much of the spectrum
 TOLERANCE = 1e-7
 TRIAL_TOLERANCE, TRIAL_PASSES = 1e-2, 4  # a fit that only compares settings needs the subspace, not its digits
 FIRST_RANK = 32
+ONE_TASK = 3_000_000  # up to this many ratings, starting a pass costs more than its arithmetic
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,10 @@ class Covariance:
 
         def moments(block: Block) -> Sums:
             filled = rows(block)
-            return filled.tdot(np.ones((len(block), 1))), filled.squares()
+            return filled.tdot(np.ones((len(block), 1))), filled.squares(), int(not isinstance(filled, MeanFilled))
 
-        sums, squares = data.sum(moments)
+        sums, squares, dense = data.sum(moments)
+        self.small = not dense and data.stats.ratings <= ONE_TASK
         self.shift = sums / np.sqrt(self.users) * problem.centred
         self.divisor = max(1, self.users - 1)
         self.trace = max(0.0, float(squares - np.vdot(self.shift, self.shift)) / self.divisor)
@@ -84,7 +86,26 @@ class Covariance:
             return filled.tdot(filled.dot(sent))
 
         (images,) = self.data.sum(product, vectors.nbytes)
-        return (images - self.shift @ (self.shift.T @ vectors)) / self.divisor
+        return _centred(images, vectors, self.shift, self.divisor)
+
+    def top_in_one_task(self, rank: int, seed: int) -> tuple[ndarray, ndarray]:
+        rows, shift, divisor, typical = self.rows, self.shift, self.divisor, self.trace / len(self.shift) or 1.0
+
+        def solve(_: int, blocks: Iterable[Block]) -> Sums:
+            parts = [rows(block) for block in blocks]
+
+            def apply(vectors: ndarray) -> ndarray:
+                return _centred(sum(part.tdot(part.dot(vectors)) for part in parts), vectors, shift, divisor)
+
+            return top_by_arpack(apply, len(shift), rank, typical, seed)
+
+        values, vectors = self.data.shards(solve, 1)
+        return values, vectors
+
+
+def _centred(images: ndarray | float, vectors: ndarray, shift: ndarray, divisor: int) -> ndarray:
+    """C V, from XᵀX V."""
+    return (images - shift @ (shift.T @ vectors)) / divisor
 
 
 def decompose(data: Dataset, problem: Problem, seed: int, start: ndarray | None = None) -> Spectrum:
@@ -109,7 +130,10 @@ def _matrix_free(covariance: Covariance, problem: Problem, seed: int, start: nda
     tolerance, passes = (TRIAL_TOLERANCE, TRIAL_PASSES) if data.trial else (TOLERANCE, MAX_PASSES)
     rank = problem.rank or min(most, FIRST_RANK if start is None else start.shape[1] + 1)
     while True:
-        values, start = BlockLanczos(items, rank, tolerance, seed, start).solve(covariance.dot, passes)
+        if covariance.small and not data.trial and 2 * rank < items:
+            values, start = covariance.top_in_one_task(rank, seed)
+        else:
+            values, start = BlockLanczos(items, rank, tolerance, seed, start).solve(covariance.dot, passes)
         if problem.theta is None or rank == most or values[-1] <= covariance.zero:
             return values, start
         if rank_for(values, covariance.trace, problem.theta) <= rank:

@@ -14,7 +14,13 @@ from tests.support import block_of, local, planted, predict_all, random_ratings,
 
 FILLS = ["user_mean", "item_mean", "distribution"]
 FORMS = [("items", "centred"), ("items", "plain"), ("users", "centred")]
+SOLVERS = ["covariance", "passes", "one task"]
 seeds = st.integers(0, 10_000)
+
+
+def use(solver, patch):
+    patch.setattr(spectrum, "uses_gram", lambda *_: solver == "covariance")
+    patch.setattr(spectrum, "ONE_TASK", 10**9 if solver == "one task" else 0)
 
 
 def filled(matrix, how, training=None):
@@ -37,12 +43,12 @@ def fit(matrix, pieces=1, **values):
 
 @pytest.mark.parametrize("fill", FILLS)
 @pytest.mark.parametrize(("centre", "estimate"), FORMS)
-@pytest.mark.parametrize("matrix_free", [False, True])
+@pytest.mark.parametrize("solver", SOLVERS)
 @given(seed=seeds, rank=st.integers(1, 9), pieces=st.sampled_from([1, 2, 7]))
-def test_matches_the_dense_oracle_for_old_and_new_users(fill, centre, estimate, matrix_free, seed, rank, pieces):
+def test_matches_the_dense_oracle_for_old_and_new_users(fill, centre, estimate, solver, seed, rank, pieces):
     matrix, newcomers = random_ratings(seed, 30, 23), random_ratings(seed + 1, 4, 23)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spectrum, "uses_gram", lambda *_: not matrix_free)
+        use(solver, patch)
         model = fit(matrix, pieces, fill=fill, centre=centre, estimate=estimate, rank=rank)
     for asking in (matrix, newcomers):
         np.testing.assert_allclose(
@@ -50,10 +56,10 @@ def test_matches_the_dense_oracle_for_old_and_new_users(fill, centre, estimate, 
         )
 
 
-@pytest.mark.parametrize("matrix_free", [False, True])
+@pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("theta", [0.05, 0.6, 0.95, 1])
-def test_theta_keeps_the_fewest_components_that_pass_it(theta, matrix_free, monkeypatch):
-    monkeypatch.setattr(spectrum, "uses_gram", lambda *_: not matrix_free)
+def test_theta_keeps_the_fewest_components_that_pass_it(theta, solver, monkeypatch):
+    use(solver, monkeypatch)
     matrix = random_ratings(3, 50, 90, 0.3)
     model = fit(matrix, theta=theta)
     np.testing.assert_allclose(
@@ -63,8 +69,18 @@ def test_theta_keeps_the_fewest_components_that_pass_it(theta, matrix_free, monk
     )
 
 
-def test_sparse_blocks_and_lanczos_restarts_match_the_oracle(monkeypatch):
-    monkeypatch.setattr(spectrum, "uses_gram", lambda *_: False)
+@pytest.mark.parametrize("solver", SOLVERS[1:])
+@pytest.mark.parametrize(("copies", "rank"), [(2, 4), (3, 6), (8, 7), (8, 40), (20, 19), (0, 3)])
+def test_repeated_and_zero_eigenvalues_are_all_found(solver, copies, rank, monkeypatch):
+    matrix = np.kron(np.where(np.eye(copies), 1, np.nan), random_ratings(2, 4, 30)) if copies else np.full((9, 30), 3.0)
+    wanted = fit(matrix, rank=rank).spectrum
+    use(solver, monkeypatch)
+    np.testing.assert_allclose(fit(matrix, rank=rank).spectrum, wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS[1:])
+def test_sparse_blocks_and_lanczos_restarts_match_the_oracle(solver, monkeypatch):
+    use(solver, monkeypatch)
     matrix = random_ratings(1, 500, 400, 0.02)
     np.testing.assert_allclose(
         predict_all(fit(matrix, 3, rank=4), matrix),

@@ -5,7 +5,7 @@ from sparkcf.models.projection import Projection
 from sparkcf.models.svd import Svd
 from sparkcf.spark import blocks
 from tests import oracles
-from tests.models.test_projection import FILLS, FORMS, expected
+from tests.models.test_projection import FILLS, FORMS, SOLVERS, expected, use
 from tests.support import predict_all, random_ratings, settings, spark_data
 
 MATRIX = random_ratings(7)
@@ -38,6 +38,16 @@ def test_svd_on_both_engines(data):
     np.testing.assert_allclose(
         predict_all(model, MATRIX), oracles.clip(oracles.densify(MATRIX, "item_mean", 3), MATRIX), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("solver", SOLVERS[1:])
+def test_the_matrix_free_solvers_match_the_oracle(spark, solver, monkeypatch):
+    use(solver, monkeypatch)
+    values = settings(projection__rank=4, spark__partitions=3)
+    data = spark_data(spark, MATRIX, values)
+    wanted = expected(MATRIX, "user_mean", "items", "centred", rank=4)
+    np.testing.assert_allclose(predict_all(Projection.fit(data, values), MATRIX), wanted, atol=1e-6)
+    data.release()
 
 
 @pytest.mark.parametrize("partitions", [1, 2, 7])

@@ -140,9 +140,10 @@ class Benchmark:
             for store in stores:
                 self.sparkcf("train", path, "--store", store, "--model", store.name)
             seconds = processes.run("benchmarks.single_machine", "online", path, *stores).output
-            peer = seconds.pop("implicit")
+            peer, whole = seconds.pop("implicit"), seconds.pop("implicit from history")
             for name, own in seconds.items():
-                yield Row(f"Online, 100 ratings, ml-1m: {name}", own, "`implicit`, `recalculate_user`", peer)
+                note = f"{whole / own:.2f} against {_time(whole)}, when it builds its sparse row"
+                yield Row(f"Online, 100 ratings, ml-1m: {name}", own, "`implicit`, `recalculate_user`", peer, note)
 
     def reading(self) -> Iterator[Row]:
         figures = case("csv", folder=self.synthetic(synthetic.TEN_M)).output

@@ -30,7 +30,7 @@ from sparkcf.spark.dataset import SparkDataset
 from sparkcf.spark.fitted import Fitted
 
 Figures = dict[str, Any]
-L2_GRID, BLOCK_GRID = (0.02, 0.05, 0.1), (2, 4, 10)
+L2_GRID, BLOCK_GRID = (0.01, 0.02, 0.035, 0.05), (2, 4, 10)
 
 
 def timed(

@@ -37,18 +37,26 @@ def fit(folder: str) -> dict[str, float]:
 
 
 def online(path: str, *stores: str) -> dict[str, float]:
-    """Median seconds for a request. `implicit` has 32 factors, as `ppca` has here, and gets its row ready-made."""
+    """Median seconds for a request. `implicit` has 32 factors, as `ppca` has here.
+
+    It is timed twice: given its sparse row ready-made, and given the dictionary that we are given.
+    """
     rows = pd.read_parquet(path)
     peer, matrix = _fitted(rows, factors=32, iterations=5)
     users = [group.head(HISTORY) for _, group in rows.groupby("user") if len(group) >= HISTORY][:REQUESTS]
     histories = [dict(zip(user["item"].tolist(), user["rating"].tolist(), strict=True)) for user in users]
-    vectors = [
-        sparse.csr_matrix((list(h.values()), ([0] * len(h), list(h))), (1, matrix.shape[1]), np.float32)
-        for h in histories
-    ]
+
+    def row(history: dict[int, float]) -> sparse.csr_matrix:
+        values, items = np.fromiter(history.values(), np.float32), np.fromiter(history, np.int32)
+        return sparse.csr_matrix((values, items, np.array([0, len(items)], np.int32)), (1, matrix.shape[1]))
+
+    def from_history(history: dict[int, float]) -> Any:
+        return peer.recommend(0, row(history), 10, recalculate_user=True)
+
     item = [int(rows["item"].iloc[0])]
     requests: dict[str, list[Callable[[], Any]]] = {
-        "implicit": [partial(peer.recommend, 0, vector, 10, recalculate_user=True) for vector in vectors]
+        "implicit": [partial(peer.recommend, 0, row(history), 10, recalculate_user=True) for history in histories],
+        "implicit from history": [partial(from_history, history) for history in histories],
     }
     for model in map(sparkcf.load, stores):
         requests[f"{model.models.ranker.name} top 10"] = [

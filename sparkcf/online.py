@@ -46,7 +46,7 @@ class OnlineModel:
     def predict(self, history: History, items: Iterable[Id], user: Id | None = None) -> list[float]:
         """A rating for each of `items`, in order. `user` keeps a known user out of their own neighbours."""
         model, asked = self.models.require_predictor(), self._find(items)
-        return list(model.predict(self._block(history, user), np.zeros(len(asked), np.intp), asked).values.tolist())
+        return list(model.predict_one(self._block(history, user), asked).tolist())
 
     def recommend(
         self,
@@ -63,15 +63,18 @@ class OnlineModel:
         if allow is not None or deny is not None:
             own = Filters(*(None if ids is None else self._catalogue.mask(self._find(ids)) for ids in (allow, deny)))
             allowed = own.allowed if allowed is None else allowed & own.allowed
-        found = lists.recommend(self.models.ranker, self._block(history, user), n, allowed)
-        pairs = zip(found.items[0].tolist(), found.scores[0].tolist(), strict=True)
+        items, scores = lists.recommend_one(self.models.ranker, self._block(history, user), n, allowed)
+        pairs = zip(items.tolist(), scores.tolist(), strict=True)
         return [(self._ids[item], score) for item, score in pairs if score > -math.inf]
 
     def _find(self, items: Iterable[Id]) -> ndarray:
         if isinstance(items, str):
             raise SparkcfError(f"Give a list of items, such as [{items!r}].")
-        known = self._positions
-        return np.array([known[item] if item in known else self._respelt(item) for item in items], np.intp)
+        known, items = self._positions, list(items)
+        try:
+            return np.fromiter(map(known.__getitem__, items), np.intp, len(items))
+        except KeyError:
+            return np.array([known[item] if item in known else self._respelt(item) for item in items], np.intp)
 
     def _respelt(self, item: Id) -> int:
         if not self._typed:
@@ -84,12 +87,12 @@ class OnlineModel:
             values = np.fromiter(history.values(), float, len(history))
         except (TypeError, ValueError):
             values = np.array([np.nan])
-        if not np.isfinite(values).all():
+        if not math.isfinite(values.dot(values)):
             raise SparkcfError("Every rating in a history must be a finite number.")
         items = self._find(history)
         order = items.argsort()
         items, values = items[order], values[order]
-        if len(items) and (items[0] < 0 or (items[1:] == items[:-1]).any()):
+        if len(items) and (items[0] < 0 or np.count_nonzero(items[1:] == items[:-1])):
             items, values = merge_repeats(items[items >= 0], values[items >= 0], None, self.models.ranker.stats.kind)
         keys = NOBODY if user is None else id_keys([user])
         return Block(np.array([0, len(items)]), items, values, len(self._ids), keys)

@@ -53,7 +53,11 @@ class Model(ABC):
         """A rating within the scale for each (row, item). An empty row or an item of -1 gets a fallback."""
         unknown = (block.counts[rows] == 0) | ~self.stats.known[items]
         values, fallback, stddev = self.estimate(block, rows, items, unknown)
-        return Answers(values.clip(self.stats.low, self.stats.high), fallback, stddev)
+        return Answers(self.stats.clip(values), fallback, stddev)
+
+    def predict_one(self, block: Block, items: ndarray) -> ndarray:
+        """The values of `predict`, for a block of one user."""
+        return self.predict(block, np.zeros(len(items), np.intp), items).values
 
     def estimate(self, block: Block, rows: ndarray, items: ndarray, unknown: ndarray) -> Answers:
         return Answers(self.stats.baseline(block, rows, items), np.ones(len(rows), bool))

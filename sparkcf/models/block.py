@@ -92,10 +92,15 @@ class Block:
     def density(self) -> float:
         return len(self.items) / max(1, len(self) * self.width)
 
+    def _worth_tiles(self, right: ndarray) -> bool:
+        return self.density >= DENSE_FROM and right.shape[1] > 2
+
     def spread(self, per_user: ndarray) -> ndarray:
         return per_user.repeat(self.counts)
 
     def row_sums(self, values: ndarray) -> ndarray:
+        if len(self) == 1:
+            return np.add.reduce(values, dtype=float, keepdims=True)
         return np.bincount(self.rows, values, len(self))
 
     def column_sums(self, values: ndarray | None = None) -> ndarray:
@@ -109,16 +114,16 @@ class Block:
         """`matrix(values) @ right`, in the precision of `right`."""
         values = values.astype(right.dtype, copy=False)
         if len(self) == 1:  # an online request: building a sparse matrix would cost more than the product
-            return (values @ right[self.items])[None]
+            return (values @ (right.take(self.items, axis=0) if right.flags.c_contiguous else right[self.items]))[None]
         matrix = self.matrix(values)
-        if self.density < DENSE_FROM:
+        if not self._worth_tiles(right):
             return matrix @ right
         return np.concatenate([matrix[span].toarray() @ right for span in spans(len(self), self.width)])
 
     def tdot(self, values: ndarray, right: ndarray) -> ndarray:
         """`matrix(values).T @ right`, in the precision of `right`."""
         matrix = self.matrix(values.astype(right.dtype, copy=False))
-        if self.density < DENSE_FROM:
+        if not self._worth_tiles(right):
             return matrix.T @ right
         total = np.zeros((self.width, right.shape[1]), right.dtype)
         for span in spans(len(self), self.width):

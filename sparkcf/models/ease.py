@@ -117,6 +117,10 @@ class Ease(Trainable):
     def _dense(self) -> ndarray:
         return self.weights.toarray()
 
+    @cached_property
+    def _linked(self) -> ndarray:
+        return np.diff(self.weights.indptr) > 0
+
     def scorer(self, block: Block) -> Scorer:
         """Scores are x B."""
 
@@ -127,8 +131,7 @@ class Ease(Trainable):
                 part.dot(x, self._dense) if block.width <= DENSE_SCORING else (part.matrix(x) @ self.weights).toarray()
             )
 
-        linked = self.weights.indptr[block.items + 1] > self.weights.indptr[block.items]
-        return Scorer(tile, block.row_sums(linked) == 0)
+        return Scorer(tile, block.row_sums(self._linked[block.items]) == 0)
 
     def similarity(self, items: slice) -> tuple[ndarray, ndarray | None]:
         rows = self.weights[items].tocoo()

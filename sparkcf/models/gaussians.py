@@ -72,7 +72,7 @@ def with_means(moments: ndarray, means: ndarray) -> ndarray:
 def first_moment(one: ndarray, other: ndarray) -> ndarray:
     """E[b + c + z·w] for each pair of rows of packed moments, one from each side. `one` may stop after E[y]."""
     swap = layout(rank_of(other)).swap
-    return np.vecdot(one[:, : len(swap)], other.take(swap, axis=1).astype(float, copy=False))
+    return np.vecdot(one[:, : len(swap)], other[:, swap], dtype=float)
 
 
 def second_moment(one: ndarray, other: ndarray) -> ndarray:
@@ -115,6 +115,16 @@ class Prior:
     def pull(self) -> ndarray:
         return self.weights @ self.precision
 
+    def system(self, squares: ndarray, shift: ndarray, features: ndarray) -> tuple[ndarray, ndarray]:
+        """Σ⁻¹ + Σ E[a aᵀ], and Σ⁻¹Gᵀf + `shift`: each row's posterior precision, and that times its mean."""
+        return squares + self.precision, shift + features @ self.pull
+
+
+def posterior(precision: ndarray, shift: ndarray) -> ndarray:
+    """Packed moments from `Prior.system`."""
+    covariances = np.linalg.inv(precision)
+    return pack((covariances @ shift[:, :, None])[:, :, 0], covariances)
+
 
 class Evidence(NamedTuple):
     """Sums over each row's ratings r (less μ), every term divided by that rating's noise variance."""
@@ -122,27 +132,17 @@ class Evidence(NamedTuple):
     moments: ndarray  # Σ E[y yᵀ] of the other side, packed
     ratings: ndarray  # Σ r E[y]
 
-    def _system(self, run: slice, prior: Prior, features: ndarray) -> tuple[ndarray, ndarray]:
-        """Σ⁻¹ + Σ E[a aᵀ], and Σ⁻¹Gᵀf + Σ (r E[a] − E[bias a])."""
-        places, moments = layout(rank_of(self.moments)), self.moments[run]
-        shift = self.ratings[run].take(places.a, axis=1) - moments.take(places.bias_a, axis=1)
-        return moments.take(places.aa, axis=1) + prior.precision, (shift + features[run] @ prior.pull)[:, :, None]
+    def shift(self, run: slice = slice(None)) -> ndarray:
+        """Σ (r E[a] − E[bias a])."""
+        places = layout(rank_of(self.moments))
+        return self.ratings[run].take(places.a, axis=1) - self.moments[run].take(places.bias_a, axis=1)
 
     def posterior(self, prior: Prior, features: ndarray) -> ndarray:
         """The user step, and the item step, as packed moments."""
-        moments = np.empty_like(self.moments)
+        moments, aa = np.empty_like(self.moments), layout(rank_of(self.moments)).aa
         for run in _runs(moments):
-            precision, shift = self._system(run, prior, features)
-            covariances = np.linalg.inv(precision)
-            moments[run] = pack((covariances @ shift)[:, :, 0], covariances)
+            moments[run] = posterior(*prior.system(self.moments[run].take(aa, axis=1), self.shift(run), features[run]))
         return moments
-
-    def means(self, prior: Prior, features: ndarray) -> ndarray:
-        """The posterior means alone, which need no inverse."""
-        means = np.empty((len(self.moments), len(prior.covariance)))
-        for run in _runs(self.moments):
-            means[run] = np.linalg.solve(*self._system(run, prior, features))[:, :, 0]
-        return means
 
     def squared_errors(self, own: ndarray) -> ndarray:
         """Each row's Σ E[(r − prediction)²] − Σ r², given its own moments."""

@@ -23,6 +23,19 @@ def recommend(model: Model, block: Block, n: int, allowed: ndarray | None = None
     return recommend_each([model], block, n, allowed)[0]
 
 
+def recommend_one(model: Model, block: Block, n: int, allowed: ndarray | None) -> tuple[ndarray, ndarray]:
+    """The items and scores of `recommend` for a block of one user, who usually needs none of its tiles or fallbacks."""
+    scorer = model.scorer(block) if model.beta < np.inf and len(block.items) else None
+    if scorer is None or (scorer.blind is not None and scorer.blind[0]):
+        items, scores, _ = recommend(model, block, n, allowed)
+    else:
+        scores = scorer.tile(slice(0, 1))
+        scores += _restrict(model.list_term, allowed)
+        scores.put(block.items, -np.inf)
+        items, scores = top_n(scores, n)
+    return items[0], scores[0]
+
+
 def recommend_each(variants: Sequence[Model], block: Block, n: int, allowed: ndarray | None = None) -> list[Lists]:
     """Lists from models that differ only in β, ascending, which therefore share their scores."""
     model = variants[0]

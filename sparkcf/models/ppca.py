@@ -16,9 +16,19 @@ from sparkcf.models import ppca_start
 from sparkcf.models.base import Answers, Scorer, Trainable, product_scorer, with_ones
 from sparkcf.models.block import Block, spans
 from sparkcf.models.dataset import Dataset, Sums, add_up
-from sparkcf.models.gaussians import Evidence, Prior, first_moment, layout, means_of, second_moment, with_means
+from sparkcf.models.gaussians import (
+    Evidence,
+    Prior,
+    first_moment,
+    layout,
+    means_of,
+    posterior,
+    second_moment,
+    with_means,
+)
 from sparkcf.models.linalg import BlockLanczos
 from sparkcf.models.memory import Memory, Shape
+from sparkcf.models.ppca_fold import FoldIn
 from sparkcf.models.subspace import check_rank
 
 log = logging.getLogger("sparkcf")
@@ -88,10 +98,13 @@ class Ppca(Trainable):
 
     def item_sums(self, block: Block) -> Sums:
         """The user step for a block, and what its users tell the items and the users' prior."""
+        items = self.moments[:-1]
 
         def of(piece: Block) -> Sums:
-            features, ratings = self._features(piece), self._standardised(piece)
-            users = self._evidence(piece, self.moments).posterior(self.user_prior, features)
+            features = ppca_start.features(piece.counts, piece.dot(ppca_start.user_pattern(piece), self.user_basis))
+            ratings, precision = (piece.values - self.stats.mean) / self.stats.unit, 1 / self.noise[piece.items]
+            evidence = Evidence(piece.dot(precision, items), piece.dot(precision * ratings, items[:, : self.rank + 2]))
+            users = evidence.posterior(self.user_prior, features)
             moments, means = piece.tdot(np.ones(len(ratings)), users), piece.tdot(ratings, users[:, : self.rank + 2])
             return moments, means, piece.column_sums(ratings**2), *Prior.evidence(features, users)
 
@@ -99,17 +112,6 @@ class Ppca(Trainable):
 
     def _item_prior(self, features: ndarray) -> Prior:
         return Prior.learn(*Prior.evidence(features[self.stats.known], self.moments[self.stats.known]))
-
-    def _standardised(self, block: Block) -> ndarray:
-        return (block.values - self.stats.mean) / self.stats.unit
-
-    def _features(self, block: Block) -> ndarray:
-        return ppca_start.features(block.counts, block.dot(ppca_start.user_pattern(block), self.user_basis))
-
-    def _evidence(self, block: Block, moments: ndarray) -> Evidence:
-        moments, precision = moments[:-1], 1 / self.noise[block.items]
-        ratings = precision * self._standardised(block)
-        return Evidence(block.dot(precision, moments), block.dot(ratings, moments[:, : self.rank + 2]))
 
     @classmethod
     def _rank(cls, shape: Shape, settings: Settings, available: Memory) -> int:
@@ -149,31 +151,33 @@ class Ppca(Trainable):
         return {"ppca.rank": self.rank}
 
     @cached_property
-    def _exact(self) -> ndarray:
-        """Scoring sums in float64, so that a history gives the same answer in any block and online."""
-        return self.moments.astype(float)
+    def _fold(self) -> FoldIn:
+        return FoldIn(self.moments, self.noise, self.user_basis, self.user_prior, self.stats)
 
     def fold_in(self, block: Block) -> ndarray:
         """(b, z): the means of one user step."""
-        means = [
-            self._evidence(piece, self._exact).means(self.user_prior, self._features(piece))
-            for piece in block.pieces(self.moments.shape[1], USER_CELLS // 2)
-        ]
-        return np.concatenate(means) if means else np.zeros((0, self.rank + 1))
+        return self._fold.means(block)
 
     def estimate(self, block: Block, rows: ndarray, items: ndarray, unknown: ndarray) -> Answers:
         """The posterior mean, and the variance of the noise plus both posteriors. An unknown id takes its prior."""
         means, squares, size = np.empty(len(rows)), np.empty(len(rows)), self.moments.shape[1]
-        for run in spans(len(block), size, USER_CELLS // 4):
-            piece = block.take(run)
-            users = self._evidence(piece, self._exact).posterior(self.user_prior, self._features(piece))
-            asked = np.flatnonzero((rows >= run.start) & (rows < run.stop))
+        order = rows.argsort(kind="stable")
+        ascending = rows[order]
+        for run in spans(len(block), 2 * size):
+            users = posterior(*self._fold.system(block.take(run)))
+            asked = order[slice(*ascending.searchsorted([run.start, run.stop]))]
             for span in spans(len(asked), size):
                 pairs = asked[span]
-                user, item = users[rows[pairs] - run.start], self._exact[items[pairs]]
+                user, item = users[rows[pairs] - run.start], self.moments[items[pairs]]
                 means[pairs], squares[pairs] = first_moment(user, item), second_moment(user, item)
         stddev = np.sqrt(self.noise[items] + np.maximum(squares - means**2, 0))
         return Answers(self.stats.mean + self.stats.unit * means, unknown, self.stats.unit * stddev)
+
+    def predict_one(self, block: Block, items: ndarray) -> ndarray:
+        """Without `stddev`, which is most of the work."""
+        user = np.ones((1, self.rank + 2))
+        user[:, 1:] = self.fold_in(block)
+        return self.stats.clip(self.stats.mean + self.stats.unit * first_moment(user, self.moments[items]))
 
     @property
     def item_factors(self) -> ndarray:

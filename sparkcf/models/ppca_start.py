@@ -33,9 +33,13 @@ def features(counts: ndarray, pattern: ndarray) -> ndarray:
     return result
 
 
+def user_scale(block: Block) -> ndarray:
+    return np.maximum(block.counts, 1) ** -0.5
+
+
 def user_pattern(block: Block) -> ndarray:
     """A: the 0/1 pattern with each row divided by √count."""
-    return block.spread(np.maximum(block.counts, 1) ** -0.5)
+    return block.spread(user_scale(block))
 
 
 def _item_pattern(stats: Stats) -> tuple[Cells, int]:

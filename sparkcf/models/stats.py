@@ -67,6 +67,9 @@ class Stats:
         """The mean plus the user's and the item's bias: an answer for any pair."""
         return self.mean + self.user_biases(block)[rows] + self.item_biases[items]
 
+    def clip(self, values: ndarray) -> ndarray:
+        return np.minimum(np.maximum(values, self.low), self.high)
+
     def liked(self, values: ndarray) -> ndarray:
         """Which of these ratings are likes. Any count or event is one."""
         return values >= self.liked_from if self.kind == "ratings" else np.ones(len(values), bool)

@@ -90,7 +90,7 @@ class Subspace(Trainable):
             squares, count = np.zeros(self.rank), 0
             for piece in block.take(np.flatnonzero(block.tests.counts)).pieces(20 * self.rank):
                 held = piece.tests.where(stats.known[piece.tests.items])
-                estimates = self.estimates_by_rank(piece, held.rows, held.items).clip(stats.low, stats.high)
+                estimates = stats.clip(self.estimates_by_rank(piece, held.rows, held.items))
                 squares += ((estimates - held.values[:, None]) ** 2).sum(0)
                 count += len(held.values)
             return squares, count

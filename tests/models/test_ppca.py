@@ -7,6 +7,7 @@ from sparkcf.models import gaussians, ppca
 from sparkcf.models.gaussians import Evidence, Prior
 from sparkcf.models.memory import GIB, Memory, Shape
 from sparkcf.models.ppca import Ppca
+from sparkcf.models.ppca_fold import FoldIn
 from tests import oracles
 from tests.support import block_of, every_pair, local, random_ratings, settings
 
@@ -34,7 +35,21 @@ def test_a_step_matches_the_literal_posterior(seed, rank):
     found = unpack(evidence.posterior(prior, features))
     np.testing.assert_allclose(found[0][0], mean, atol=1e-9)
     np.testing.assert_allclose(found[1][0], covariance, atol=1e-9)
-    np.testing.assert_allclose(evidence.means(prior, features)[0], mean, atol=1e-9)
+
+
+@given(seed=st.integers(0, 10_000), rank=st.integers(1, 5), users=st.sampled_from([1, 4]))
+def test_folding_in_matches_the_literal_posterior(seed, rank, users):
+    rng, matrix = np.random.default_rng(seed), random_ratings(seed)
+    stats, (means, covariances) = local(matrix).stats, gaussian(rng, 12, rank)
+    noises, basis = rng.uniform(0.2, 1, 12), rng.normal(size=(11, 2))
+    prior = Prior(rng.normal(size=(4, rank + 1)), gaussian(rng, 1, rank)[1][0])
+    found = FoldIn(gaussians.pack(means, covariances), noises, basis, prior, stats).means(block_of(matrix[:users]))
+    for row, own in zip(matrix[:users], found, strict=True):
+        (rated,) = np.nonzero(~np.isnan(row))
+        features = np.r_[1, np.log1p(len(rated)), basis[rated].sum(0) / np.sqrt(len(rated))]
+        ratings, sides = (row[rated] - stats.mean) / stats.unit, (means[rated], covariances[rated], noises[rated])
+        mean, _ = oracles.gaussian_step(ratings, *sides, features @ prior.weights, prior.covariance)
+        np.testing.assert_allclose(own, mean, atol=1e-9)
 
 
 def test_the_moments_of_a_prediction_match_sampling():

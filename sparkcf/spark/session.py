@@ -57,7 +57,10 @@ def start(settings: SparkSettings) -> SparkSession:
         conf.setIfMissing(key, value)
     if conf.get("spark.master", "local").startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
-        conf.setIfMissing("spark.python.unix.domain.socket.enabled", str(sys.platform == "linux").lower())
+        # Unix sockets spare each task TCP's delays. The daemon starts too early to be imported from --py-files.
+        if sys.platform == "linux" and Path(__file__).is_file():
+            conf.setIfMissing("spark.python.unix.domain.socket.enabled", "true")
+            conf.setIfMissing("spark.python.daemon.module", "sparkcf.spark.daemon")
         conf.setIfMissing("spark.sql.shuffle.partitions", str(usable_cores()))
     if not _has_delta():
         raise SparkcfError(_missing_delta(settings, submitted))

@@ -1,0 +1,43 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from sparkcf import demo
+from sparkcf.config import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), (path, anchor)
+
+
+@pytest.mark.slow
+def test_the_examples_run_on_the_demo_store(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shown = demo.demo(None, Path("out/demo"), Settings())
+    assert {"path": "out/demo/store/recommendations"} in shown["Delta tables"]
+    ratings = spark.read.csv("out/demo/sample.csv", header=True, inferSchema=True)
+    scopes = []
+    for example in (example for page in PAGES for example in examples(page, "python")):
+        scopes.append({"ratings": ratings})
+        exec(example, scopes[-1])
+    online = [scope for scope in scopes if "history" in scope]
+    assert online
+    for scope in online:  # the titles are ones that the demo has
+        assert scope["model"].recommend(scope["history"]) != scope["model"].recommend({})

@@ -11,9 +11,9 @@ from pyspark import daemon
 serve = daemon.worker
 
 
-def quiet(connection: socket, authenticated: bool) -> int:
+def quiet(sock: socket, authenticated: bool) -> int:
     try:
-        return int(serve(connection, authenticated))
+        return int(serve(sock, authenticated))
     except BrokenPipeError:
         return 1
 

@@ -30,9 +30,10 @@ def test_links_lead_somewhere(page):
 @pytest.mark.slow
 def test_the_examples_run_on_the_demo_store(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shown = demo.demo(None, Path("out/demo"), Settings())
-    assert {"path": "out/demo/store/recommendations"} in shown["Delta tables"]
-    ratings = spark.read.csv("out/demo/sample.csv", header=True, inferSchema=True)
+    folder = tmp_path / "out" / "demo"
+    shown = demo.demo(None, folder, Settings())
+    assert {"path": str(folder / "store" / "recommendations")} in shown["Delta tables"]
+    ratings = spark.read.csv(str(folder / "sample.csv"), header=True, inferSchema=True)
     scopes = []
     for example in (example for page in PAGES for example in examples(page, "python")):
         scopes.append({"ratings": ratings})

@@ -48,7 +48,8 @@ def footprint(items: int, rank: int | None) -> Memory:
     if uses_gram(items, rank):
         return Memory.needed(40 * items**2, 24 * items**2, 8 * items**2)
     request = 8 * items * BlockLanczos.block_width(items, rank or FIRST_RANK)
-    return Memory.needed(BlockLanczos.nbytes(items, rank or FIRST_RANK), 5 * request, request)
+    # A local JVM is the executors' too: it also holds each task's result, and their shuffle.
+    return Memory.needed(BlockLanczos.nbytes(items, rank or FIRST_RANK), 5 * request, 4 * request)
 
 
 class Covariance:

@@ -18,7 +18,7 @@ from sparkcf.pipeline.requests import ItemLists
 from sparkcf.pipeline.results import Answers
 from sparkcf.spark import platform
 from sparkcf.spark.files import shown
-from sparkcf.store import layout, live, prune, rules
+from sparkcf.store import layout, live, prune, reader, rules
 from sparkcf.store.restrictions import ListOptions
 from sparkcf.store.tables import Store, Table
 
@@ -55,6 +55,8 @@ def _write(
             run.write(table, rules.without_forgotten(store, make(run, own)), own)
             return run
 
+        if reader.require_live(store).run != run.live.run:  # while this job waited for its turn
+            run = LiveRun.open(store)
         run = run.under_latest_rules(write)
     if inside and table.kind not in layout.TABLES and not store.place.exclusive:  # or else the next prune does it
         prune.vacuum(store, [table], live.with_retention(run.live, settings.store).retention_hours)

@@ -5,7 +5,8 @@ Each asks what PySpark has and not for its version, since vendors add newer call
 
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -70,6 +71,19 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
 def with_columns(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:
     """Spark Connect refuses to add no columns."""
     return frame.withColumns(columns) if columns else frame
+
+
+@contextmanager
+def settings(spark: SparkSession, values: Mapping[str, str]) -> Iterator[None]:
+    """The session has these for a while."""
+    theirs = {key: spark.conf.get(key, None) for key in values}
+    try:
+        for key, value in values.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key, old in theirs.items():
+            spark.conf.unset(key) if old is None else spark.conf.set(key, old)
 
 
 def try_cast(value: Column, kind: DataType | str) -> Column:

@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from sparkcf.spark import platform
 from sparkcf.spark.causes import causes
 from sparkcf.spark.files import NANOS_AS_LONG, Entry, ParquetSchema, is_hidden, literally, shown
 
@@ -120,13 +121,8 @@ class RemoteFiles:
         return bytes(content.select(F.substring("content", -length, length)).collect()[0][0])
 
     def parquet_columns(self, path: str) -> StructType:
-        conf = self._spark.conf
-        theirs = conf.get(NANOS_AS_LONG, None)
-        conf.set(NANOS_AS_LONG, "true")
-        try:
+        with platform.settings(self._spark, {NANOS_AS_LONG: "true"}):
             return self._reader().parquet(literally(path)).schema
-        finally:
-            conf.unset(NANOS_AS_LONG) if theirs is None else conf.set(NANOS_AS_LONG, theirs)
 
     def _size(self, path: str) -> int:
         if path in self._sizes:

@@ -36,8 +36,8 @@ class Backend(Protocol):
 
     def properties(self) -> dict[str, str]: ...
 
-    def read(self) -> DataFrame:
-        """The present version, whatever is committed later."""
+    def read(self, version: int) -> DataFrame:
+        """This version or the present one, whatever is committed later."""
 
     def collect(self, where: str, columns: str, distinct: bool, large: bool) -> pa.Table:
         """`large` rows may add up to more than spark.driver.maxResultSize."""
@@ -49,8 +49,6 @@ class Backend(Protocol):
         """Replace the rows and the schema, unless the table has had the number of `order`, or a higher."""
 
     def rewrite(self, change: Callable[[DataFrame], DataFrame], shape: Shape) -> None: ...
-
-    def delete(self, condition: Column, shape: Shape) -> None: ...
 
     def delete_attempts(self, numbers: Collection[int], shape: Shape) -> None: ...
 

@@ -107,15 +107,18 @@ class Leases:
 
     @contextmanager
     def turn(self, minutes: float = StoreSettings().lease_minutes) -> Iterator[None]:
-        """Be the only writer, in a store that needs that."""
+        """Be the only writer, in a store that needs that. In any other, keep clear of a job that writes alone."""
         with ExitStack() as stack:
-            if self._place.exclusive and self._turn is None:
-                stack.enter_context(self._claimed(minutes))
+            if self._turn is None:
+                self._turn = stack.enter_context(self._claimed(minutes))
             yield
 
     @contextmanager
     def writing(self, table: str) -> Iterator[None]:
         """Around each commit."""
+        if not self._place.exclusive:
+            yield
+            return
         with self.turn():
             if (held := self._turn) and held.may_have_run_out():
                 self._resume(held)
@@ -127,7 +130,7 @@ class Leases:
 
     def remembered(self, table: str, key: Hashable, read: Callable[[], T]) -> T:
         """`read()`, once for each change to the table, for as long as nobody else can write."""
-        if (held := self._turn) is None or held.may_have_run_out():
+        if not self._place.exclusive or (held := self._turn) is None or held.may_have_run_out():
             return read()
         known = held.known.setdefault(table, {})
         if key not in known:

@@ -46,9 +46,9 @@ class LocalBackend:
     def properties(self) -> dict[str, str]:
         return self._open().metadata().configuration
 
-    def read(self) -> DataFrame:
+    def read(self, version: int) -> DataFrame:
         table = self._open()
-        return self._scan(table, _files(table)) if _is_plain(table) else self.fallback.read()
+        return self._scan(table, _files(table)) if _is_plain(table) else self.fallback.read(version)
 
     def collect(self, where: str, columns: str, distinct: bool, large: bool) -> pa.Table:
         return direct.query(self._open(), "distinct " * distinct + columns, where)
@@ -73,13 +73,6 @@ class LocalBackend:
         else:
             self.fallback.rewrite(change, shape)
 
-    def delete(self, condition: Column, shape: Shape) -> None:
-        if self._can_write(table := self._open(), shape):
-            spared = ~condition.eqNullSafe(True)
-            self._delete(table, lambda rows: rows.where(condition), lambda rows: rows.where(spared), shape)
-        else:
-            self.fallback.delete(condition, shape)
-
     def delete_attempts(self, numbers: Collection[int], shape: Shape) -> None:
         if not (self._can_write(table := self._open(), shape) and shape.partitions == ["attempt"]):
             self.fallback.delete_attempts(numbers, shape)
@@ -87,13 +80,16 @@ class LocalBackend:
             self._commit(table, _removals(doomed, shape))
 
     def delete_matching(self, rows: DataFrame, condition: Column, shape: Shape) -> None:
-        def joined(how: str) -> Callable[[DataFrame], DataFrame]:
-            return lambda stored: stored.alias("stored").join(rows, condition, how)
-
-        if self._can_write(table := self._open(), shape):
-            self._delete(table, joined("semi"), joined("anti"), shape)
-        else:
+        """Write anew only the files that hold a doomed row."""
+        if not self._can_write(table := self._open(), shape):
             self.fallback.delete_matching(rows, condition, shape)
+            return
+        files = _files(table)
+        stored = self._scan(table, files, F.col("_metadata.file_name").alias("_file")).alias("stored")
+        names = {row[0] for row in stored.join(rows, condition, "semi").select("_file").distinct().collect()}
+        if touched := [file for file in files if Path(file["path"]).name in names]:
+            spared = self._scan(table, touched).alias("stored").join(rows, condition, "anti")
+            self._commit(table, [*local_files.write(self.folder, spared, shape), *_removals(touched, shape)])
 
     def set_properties(self, properties: Mapping[str, str]) -> None:
         if self._can_write(table := self._open()):
@@ -165,21 +161,6 @@ class LocalBackend:
             configuration=PROPERTIES,
             commit_properties=properties,
         )
-
-    def _delete(
-        self,
-        table: DeltaTable,
-        doomed: Callable[[DataFrame], DataFrame],
-        spared: Callable[[DataFrame], DataFrame],
-        shape: Shape,
-    ) -> None:
-        """Write anew only the files that hold a doomed row."""
-        files = _files(table)
-        rows = self._scan(table, files, F.col("_metadata.file_name").alias("_file"))
-        names = {row[0] for row in doomed(rows).select("_file").distinct().collect()}
-        if touched := [file for file in files if Path(file["path"]).name in names]:
-            added = local_files.write(self.folder, spared(self._scan(table, touched)), shape)
-            self._commit(table, [*added, *_removals(touched, shape)])
 
     def _commit(
         self,

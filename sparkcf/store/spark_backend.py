@@ -52,8 +52,8 @@ class SparkBackend:
     def properties(self) -> dict[str, str]:
         return {row[0]: row[1] for row in self.spark.sql(f"SHOW TBLPROPERTIES {self._name}").collect()}
 
-    def read(self) -> DataFrame:
-        return self._load(self.spark.read.option("versionAsOf", self.version()))
+    def read(self, version: int) -> DataFrame:
+        return self._load(self.spark.read.option("versionAsOf", version))
 
     def collect(self, where: str, columns: str, distinct: bool, large: bool) -> pa.Table:
         frame = self._latest().where(where).selectExpr(*columns.split(","))
@@ -74,14 +74,16 @@ class SparkBackend:
     def rewrite(self, change: Callable[[DataFrame], DataFrame], shape: Shape) -> None:
         self.replace(change(self._latest()), shape, None)  # not pinned, so that Delta sees a rival's commit
 
-    def delete(self, condition: Column, shape: Shape) -> None:
-        self._delete(self._latest().where(condition))
-
     def delete_attempts(self, numbers: Collection[int], shape: Shape) -> None:
         self.spark.sql(f"DELETE FROM {self._name} WHERE attempt IN ({', '.join(f'{n:d}' for n in numbers)})")
 
     def delete_matching(self, rows: DataFrame, condition: Column, shape: Shape) -> None:
-        self._delete(self._latest().alias("stored").join(rows, condition, "semi"))
+        """SQL takes no Column, so rows are matched on their plain values. No condition of ours looks at the others."""
+        doomed = self._latest().alias("stored").join(rows, condition, "semi")
+        keys = [names.quoted(field.name) for field in doomed.schema if isinstance(field.dataType, AtomicType)]
+        same = " AND ".join(f"stored.{key} <=> doomed.{key}" for key in keys)
+        with as_view(doomed.select(*keys).distinct()) as view:
+            self.spark.sql(f"MERGE INTO {self._name} stored USING {view} doomed ON {same} WHEN MATCHED THEN DELETE")
 
     def set_properties(self, properties: Mapping[str, str]) -> None:
         values = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
@@ -90,15 +92,8 @@ class SparkBackend:
     def vacuum(self, hours: int) -> None:
         # Some platforms refuse these settings, and Delta's own retention needs none.
         usual = hours == DELTA_RETENTION_HOURS and RETENTIONS[0] not in self.properties()
-        with _settings(self.spark, {} if usual else ANY_RETENTION):
+        with platform.settings(self.spark, {} if usual else ANY_RETENTION):
             self.spark.sql(f"VACUUM {self._name} RETAIN {hours:d} HOURS")
-
-    def _delete(self, doomed: DataFrame) -> None:
-        """SQL takes no Column, so rows are matched on their plain values. No condition of ours looks at the others."""
-        keys = [names.quoted(field.name) for field in doomed.schema if isinstance(field.dataType, AtomicType)]
-        same = " AND ".join(f"stored.{key} <=> doomed.{key}" for key in keys)
-        with as_view(doomed.select(*keys).distinct()) as view:
-            self.spark.sql(f"MERGE INTO {self._name} stored USING {view} doomed ON {same} WHEN MATCHED THEN DELETE")
 
     def _latest(self) -> DataFrame:
         return self._load(self.spark.read)
@@ -170,15 +165,3 @@ def as_view(frame: DataFrame) -> Iterator[str]:
         yield name
     finally:
         frame.sparkSession.catalog.dropTempView(name)
-
-
-@contextmanager
-def _settings(spark: SparkSession, values: Mapping[str, str]) -> Iterator[None]:
-    theirs = {key: spark.conf.get(key, None) for key in values}
-    try:
-        for key, value in values.items():
-            spark.conf.set(key, value)
-        yield
-    finally:
-        for key, old in theirs.items():
-            spark.conf.unset(key) if old is None else spark.conf.set(key, old)

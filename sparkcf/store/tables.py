@@ -83,7 +83,7 @@ class Table:
 
     def read(self) -> DataFrame | None:
         """The table's present version. Unpinned, each action on a frame would see whatever is the latest by then."""
-        return None if self.schema() is None else self._backend.read()
+        return None if self.schema() is None else self._backend.read(self.version())
 
     def _foreign(self, what: str) -> ForeignError:
         return ForeignError(f"{shown(self.path)} holds {what}, and is left as it is. Move it, or choose another place.")
@@ -139,9 +139,9 @@ class Table:
         """
 
         def write() -> bool:
-            before = self.version()
+            before = self.version() if order else -1
             self._backend.replace(frame, self._shape(notes), order and (order[0], order[1]()))
-            return order is None or before < 0 or self._backend.version() > before
+            return before < 0 or self._backend.version() > before
 
         return bool(self.commit(write))
 
@@ -153,10 +153,6 @@ class Table:
                 self._backend.rewrite(change, self._shape(notes))
 
         self.commit(write)
-
-    def delete(self, condition: Column) -> None:
-        """Delta keeps the condition in its log, so it must name no user."""
-        self.commit(lambda: self._backend.delete(condition, self._shape()))
 
     def delete_attempts(self, numbers: Collection[int]) -> None:
         """Delete all rows of these attempts, if there is a table."""

@@ -9,6 +9,14 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 PROPERTIES = ("--properties-file", ROOT / "conf" / "spark.properties")
+# A program that runs several commands on one Spark. Its argument is a JSON list of their arguments.
+COMMANDS = """
+import json, sys
+from sparkcf.cli import main
+for arguments in json.loads(sys.argv[1]):
+    main([*arguments, "--json"])
+    print("\\f")
+"""
 
 
 def environment(**more):

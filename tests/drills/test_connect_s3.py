@@ -8,18 +8,11 @@ import pytest
 from deltalake import DeltaTable, QueryBuilder
 
 from tests.connect import client, needs_connect, server
+from tests.drills.processes import COMMANDS
 from tests.nights import lists_of
 from tests.support import table, write_csv
 
 pytestmark = [pytest.mark.drill, needs_connect]
-
-COMMANDS = """
-import json
-from sparkcf.cli import main
-for arguments in json.loads(sys.argv[1]):
-    main([*arguments, "--json"])
-    print("\\f")
-"""
 
 
 def test_the_commands_through_connect_on_s3(bucket, first_night, ratings, tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 import sparkcf
 from tests import connect
-from tests.drills.processes import BIN, environment, finish, launch
+from tests.drills.processes import BIN, COMMANDS, environment, finish, launch, run
 from tests.drills.test_signals import OPTIONS
 from tests.nights import holders, lists_of, published
 from tests.support import table
@@ -97,18 +97,27 @@ def test_two_connect_servers_lose_no_commit(bucket, arguments, first_night, tmp_
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize(("count", "delay"), [*((count, 0) for count in range(1, 14)), (2, 1), (5, 1), (7, 1)])
-def test_sigkill_after_a_commit_leaves_whole_tables_and_a_retry_succeeds(bucket, start, first_night, count, delay):
-    store = bucket.copy(first_night)
-    before, process = commits(bucket, store), start(store, "night-2", stdout=subprocess.DEVNULL)
-    while commits(bucket, store) < before + count and process.poll() is None:
-        time.sleep(0.2)
-    time.sleep(delay)
-    os.killpg(process.pid, signal.SIGKILL)  # the Python driver and its JVM
-    assert process.wait() == -signal.SIGKILL
-    left, made = holders(store), commits(bucket, store) - before
-    assert set(left) <= {"night-1", "night-2"}
-    finish(start(store, "night-2"))
-    assert (holders(store), published(store)) == (["night-2"] * 3, ["night-1", "night-2"])
-    assert len(table(store, "users")) == 240
-    print(f"killed after {made} commits: {left}")
+def test_sigkill_after_any_commit_leaves_whole_tables_and_a_retry_succeeds(bucket, arguments, start, first_night):
+    def killed(point):
+        (count, delay), store = point, bucket.copy(first_night)
+        process = start(store, "night-2", stdout=subprocess.DEVNULL)
+        while commits(bucket, store) < before + count and process.poll() is None:
+            time.sleep(0.2)
+        time.sleep(delay)
+        os.killpg(process.pid, signal.SIGKILL)  # the Python driver and its JVM
+        assert process.wait() == -signal.SIGKILL
+        assert set(left := holders(store)) <= {"night-1", "night-2"}
+        print(f"killed after {commits(bucket, store) - before} commits (+{delay} s): {left}")
+        return store
+
+    # A second night commits what the first did, and then prunes that from three tables.
+    before = commits(bucket, first_night)
+    points = [*((count, 0) for count in range(1, before + 3)), (2, 1), (5, 1), (7, 1)]
+    with ThreadPoolExecutor(2) as pool:
+        stores = list(pool.map(killed, points))
+    retries = [list(map(str, arguments(store, "night-2"))) for store in reversed(stores)]
+    output = run(BIN / "python", "-c", COMMANDS, json.dumps(retries), env=environment(SPARK_CONF_DIR=bucket.conf_dir()))
+    assert "Waiting for another job" in output  # the lease of the last one to be killed
+    for store in stores:
+        assert (holders(store), published(store)) == (["night-2"] * 3, ["night-1", "night-2"])
+        assert len(table(store, "users")) == 240

@@ -75,6 +75,24 @@ def test_a_job_gives_up_on_a_writer_that_hangs_but_not_on_one_that_died(spark, t
             pass
 
 
+def test_a_prune_keeps_clear_of_a_job_that_writes_alone(spark, store, monkeypatch):
+    monkeypatch.setattr(leases, "WAIT_SECONDS", 0)
+    with exclusive(spark, store).leases.hold(1), pytest.raises(StoreError, match="Other jobs"):
+        sparkcf.prune(store)
+
+
+def test_a_job_that_waited_for_a_run_answers_from_that_run(spark, store, ratings, monkeypatch):
+    hold = leases.Leases.hold
+
+    def after_a_run(self, minutes):
+        monkeypatch.setattr(leases.Leases, "hold", hold)
+        sparkcf.train(ratings, store, model="popular", run_id="night-2", force=True)
+        return hold(self, minutes)
+
+    monkeypatch.setattr(leases.Leases, "hold", after_a_run)
+    assert sparkcf.similar(store, output="alike").run_id == "night-2"
+
+
 def test_a_job_that_stalled_commits_only_if_it_is_still_alone(spark, tmp_path):
     store = exclusive(spark, tmp_path)
     with store.leases.hold(1):

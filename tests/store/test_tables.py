@@ -75,7 +75,7 @@ def test_rows_are_appended_and_deleted(spark, store):
     table.delete_attempts([1, 9])
     gone = platform.from_arrow(spark, pa.table({"gone": ["bob-2", "bob-2"]}))
     table.delete_matching(gone, F.col("stored.user") == F.col("gone"))
-    table.delete(F.col("mean") > 0)
+    table.delete_matching(spark.range(1), F.col("stored.mean") > F.col("id"))
     assert users(table) == ["ann-2", "cy-2"]
     assert sorted(map(tuple, by_spark(table).collect())) == [("r", 2, "ann-2", None), ("r", 2, "cy-2", None)]
     assert sorted((row.attempt, row.user) for row in first.collect()) == [(1, "ann-1"), (1, "bob-1")]
@@ -167,5 +167,5 @@ def test_deletion_vectors_that_an_owner_turned_on_are_honoured(spark, tmp_path):
     table = Store(spark, str(tmp_path))["predictions"]
     table.replace(rows(1, "a", "b"))
     spark.sql(f"ALTER TABLE delta.`{table.path}` SET TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')")
-    table.delete(F.col("user") == "a")
+    table.delete_matching(spark.range(1), F.col("stored.user") == "a")
     assert [row.user for row in table.read().collect()] == ["b"]

@@ -70,4 +70,4 @@ def _by_join(rows: DataFrame, fitted: Fitted, model: Model, fallback: bool) -> D
     rows = rows.localCheckpoint(eager=False)
     joined = rows.join(fitted.answers(model, rows.select("user", "item").dropna()), ["user", "item"], "left")
     value = F.coalesce("prediction", F.lit(model.stats.mean))
-    return joined.select(ROW, F.when((F.col("source") == "model") | fallback, value).alias("prediction"))
+    return joined.select(ROW, F.when((F.col("source") == "model") | F.lit(fallback), value).alias("prediction"))

@@ -22,6 +22,7 @@ from sparkcf.spark.causes import Py4JJavaError
 
 GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+"  # 1,234 or 1.234.567, with the mark filled in
 CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)?"
+USUAL_TIME = r"^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?)(?:Z|[-+](?:0\d|1[0-4]):[0-5]\d)?$"
 NORMALIZER = "com.ibm.icu.text.Normalizer"  # Spark has no function that composes accents, but from 4.0 it ships ICU
 
 # What numbers are in a column of times. Dates with the year first are read under each.
@@ -199,10 +200,15 @@ def typed_time(table: Table, position: int, pattern: str | None = None) -> Colum
     if isinstance(kind, T.DateType):
         return F.unix_date(cell) * 86400.0
     if isinstance(kind, T.TimestampNTZType):
-        return (cell - F.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'")).cast("decimal(20,6)").cast("double")
+        return _as_utc(cell)
     if not isinstance(kind, T.NumericType | T.NullType):
         raise _wrong_type(table, position, "times")
     return _number_time(cell.cast("double"), pattern)
+
+
+def _as_utc(time: Column) -> Column:
+    """Epoch seconds of a time that has no zone."""
+    return (time - F.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'")).cast("decimal(20,6)").cast("double")
 
 
 def text_time(text: Column, pattern: str | None) -> Column:
@@ -212,9 +218,16 @@ def text_time(text: Column, pattern: str | None) -> Column:
         text, pattern = (text, pattern) if zoned else (F.concat(text, F.lit(" Z")), f"{pattern} X")
         return F.unix_micros(F.try_to_timestamp(text, F.lit(pattern))) / 1e6
     spelt = text.contains("-") | text.contains("/") | text.contains(",")
-    return F.coalesce(
-        F.when(~spelt, _number_time(_double(text), pattern)), bound(text, lambda cell: _spelt_time(cell, pattern))
-    )
+    counted = F.when(~spelt, _number_time(_double(text), pattern))
+    return F.coalesce(counted, _usual_time(text), bound(text, lambda cell: _spelt_time(cell, pattern)))
+
+
+def _usual_time(text: Column) -> Column:
+    """The form that databases and programs write, which is read several times as fast as the others; else null."""
+    local = _as_utc(platform.try_cast(F.regexp_extract(text, USUAL_TIME, 1), "timestamp_ntz"))
+    hours, minutes = (platform.try_cast(F.substring(text, start, 2), "int") for start in (-5, -2))
+    ahead, sign = 3600 * hours + 60 * minutes, F.substring(text, -6, 1)
+    return local - F.when(sign == "+", ahead).when(sign == "-", -ahead).otherwise(0)
 
 
 def _spelt_time(text: Column, pattern: str | None) -> Column:
@@ -229,7 +242,8 @@ def _spelt_time(text: Column, pattern: str | None) -> Column:
 
 def has_zone(text: Column) -> Column:
     """Whether an ISO time states its zone; null for anything without a time of day."""
-    return F.when(text.contains(":"), ~text.rlike(f"{CLOCK}$"))
+    plainly = text.endswith("Z") | F.substring(text, -6, 1).isin("+", "-")
+    return F.when(text.contains(":"), plainly | ~text.rlike(f"{CLOCK}$"))
 
 
 def is_unclear_date(text: Column) -> Column:

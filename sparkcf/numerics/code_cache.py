@@ -8,8 +8,10 @@ import atexit
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import resources
 from importlib.resources.abc import Traversable
@@ -20,6 +22,7 @@ import numba
 import platformdirs
 
 REACHED = ("numerics", "data", "models", "ranking")
+PRIVATE = 0o700
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
@@ -38,14 +41,25 @@ def version() -> str:
 
 @cache
 def folder() -> Path:
-    """In NUMBA_CACHE_DIR or the user's cache. Where neither can be written, it lasts as long as this process."""
-    kept = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "sparkcf" / version()
-    try:
-        kept.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=kept).close()
-    except OSError:
-        kept = Path(tempfile.mkdtemp(prefix="sparkcf-"))
-        atexit.register(shutil.rmtree, kept, ignore_errors=True)
+    """In NUMBA_CACHE_DIR or the user's cache; on a node where executors have no home, among the temporary files.
+
+    Where none of those can be had, it lasts as long as this process.
+    """
+    with suppress(OSError):
+        return _usable(Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()) / "sparkcf")
+    with suppress(OSError):
+        (own := Path(tempfile.gettempdir()) / f"sparkcf-code-{os.getuid()}").mkdir(PRIVATE, exist_ok=True)
+        status = own.lstat()  # what is loaded from there is run, so nobody else may have made it or write to it
+        if (status.st_uid, status.st_mode) == (os.getuid(), stat.S_IFDIR | PRIVATE):
+            return _usable(own)
+    passing = Path(tempfile.mkdtemp(prefix="sparkcf-"))
+    atexit.register(shutil.rmtree, passing, ignore_errors=True)
+    return passing
+
+
+def _usable(parent: Path) -> Path:
+    (kept := parent / version()).mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=kept).close()
     return kept
 
 

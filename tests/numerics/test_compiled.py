@@ -1,9 +1,11 @@
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import sparkcf
+from sparkcf.numerics import code_cache
 
 CALLER = """
 from sparkcf.data.callee import STEP
@@ -29,3 +31,14 @@ def test_compiled_code_is_reused_from_a_zip_at_any_path_until_what_it_imports_ch
         return subprocess.check_output([sys.executable, "-c", ASK], env=environment, cwd=tmp_path, text=True).strip()
 
     assert [run("monday", 1), run("tuesday", 1), run("upgraded", 20)] == ["1 False", "1 True", "20 False"]
+
+
+def test_without_a_home_code_is_kept_in_a_temporary_folder_that_nobody_else_can_write(tmp_path, monkeypatch):
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "a file"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    find = code_cache.folder.__wrapped__
+    kept = find()
+    assert (find(), kept.parent.parent) == (kept, tmp_path)
+    kept.parent.chmod(0o777)
+    assert kept.parent not in find().parents

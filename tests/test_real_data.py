@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import sparkcf
 from tests.shop import DAY, corruptions, timed_set, until
 from tests.support import table
 
@@ -19,6 +20,15 @@ def predicted(cli, store, file):
     )
     both = test.merge(pd.DataFrame(table(store, "predictions")), "left", ["user", "item"])
     return (both["prediction"] - both["rating"]).to_numpy(), both["stddev"].to_numpy()
+
+
+def past_and_wanted(folder, repeats):
+    train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
+    relevant = test[test["quantity"] > 0] if "quantity" in test else test
+    if repeats == "exclude":
+        pairs = [pd.MultiIndex.from_frame(rows[["user", "item"]]) for rows in (relevant, train)]
+        relevant = relevant[~pairs[0].isin(pairs[1])]
+    return train, relevant
 
 
 def ndcg(store, train, relevant):
@@ -47,11 +57,7 @@ def test_lists_for_tomorrow_reach_their_floors(cli, real_data, tmp_path, name, r
     run = cli("train", folder / "train.parquet", *options, *["--items", folder / "items.parquet"] * described)
     cli("recommend", *options)
 
-    train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
-    relevant = test[test["quantity"] > 0] if "quantity" in test else test
-    if repeats == "exclude":
-        pairs = [pd.MultiIndex.from_frame(rows[["user", "item"]]) for rows in (relevant, train)]
-        relevant = relevant[~pairs[0].isin(pairs[1])]
+    train, relevant = past_and_wanted(folder, repeats)
     found, forecast = ndcg(tmp_path, train, relevant), run["metrics"]["ndcg"]
     print(f"\n{name}, {repeats}: {found:.4f} by {run['ranker']}, forecast {forecast:.4f}, {run['timings']}")
     assert found >= least
@@ -113,3 +119,31 @@ def test_ten_successive_days_pass_the_gate_and_corruptions_do_not(cli, real_data
         assert cause in run(corrupt, 3)["error"]
     assert run(last)["status"] == "published"
     assert len({row["run_id"] for row in table(tmp_path / "store", "users")}) == 3
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize(
+    ("name", "repeats"),
+    [
+        ("online-retail", "exclude"),
+        ("complete-journey", "include"),
+        ("amazon-beauty", "exclude"),
+        ("deskdrop", "exclude"),
+    ],
+)
+def test_ten_nights_of_reuse_are_within_two_per_cent_of_a_fresh_run(spark, real_data, tmp_path, name, repeats):
+    """The last six nights all reuse, so the tenth is as far from a fresh choice as a run can be."""
+    train, relevant = past_and_wanted(real_data / name, repeats)
+    day = pd.Timedelta(days=1) if pd.api.types.is_datetime64_any_dtype(train["time"]) else DAY
+
+    def night(store, back, **values):
+        train[train["time"] <= train["time"].max() - back * day].to_parquet(tmp_path / "events.parquet", index=False)
+        command = sparkcf.train if back else sparkcf.run
+        return command(tmp_path / "events.parquet", store, settings={"lists.repeats": repeats} | values).choice.reused
+
+    reused = [night(tmp_path / "reusing", back, tuning={"reuse": back != 6}) for back in range(9, -1, -1)]
+    night(tmp_path / "fresh", 0)
+    found, fresh = (ndcg(tmp_path / store, train, relevant) for store in ("reusing", "fresh"))
+    print(f"\n{name}: {found:.4f} against {fresh:.4f}; runs since a choice {reused}")
+    assert reused[-1]
+    assert found >= 0.98 * fresh

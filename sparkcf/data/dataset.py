@@ -12,15 +12,17 @@ from scipy import sparse
 
 from sparkcf.config import Kind, Repeats
 from sparkcf.data.blocks import Blocks, LocalBlocks, Sums
-from sparkcf.data.hashing import id_keys
+from sparkcf.data.hashing import id_keys, uniform
 from sparkcf.data.histories import Histories
 from sparkcf.data.matrix import Matrix
-from sparkcf.data.memory import Memory, Shape
+from sparkcf.data.memory import GIB, Memory, Shape, held_bytes
 from sparkcf.data.stats import LIKED_SHARE, Order, Stats
 from sparkcf.data.timeline import Timeline, sample_times, timeline_of
 from sparkcf.errors import SparkcfError
 
 TREND_HALF_LIFE = 0.5  # in windows
+GATHERED = 5_000_000  # the most events of a sample that is brought to the driver
+TRIAL_BYTES = 2 * GIB  # what the driver must have left, to do the workers' part of a trial too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,7 @@ class Dataset:
     liked_from: float | None = None
     seed: int = 0
     memory: Memory = field(default_factory=Memory.unlimited)
+    threads: int = 1  # in which the driver may make passes
     engine: Callable[..., ndarray] | None = None  # finds principal directions, in place of our own passes
     _cached: list[Blocks[Any]] = field(default_factory=list, init=False)
 
@@ -64,6 +67,9 @@ class Dataset:
     def sum(self, function: Callable[[Matrix], Sums], nbytes: int = 0) -> Sums:
         return self.matrices.sum(function, nbytes)
 
+    def fold(self, function: Callable[[Iterable[Matrix]], Sums], nbytes: int = 0) -> Sums:
+        return self.matrices.fold(function, nbytes)
+
     def shards(self, function: Callable[[int, Iterable[Matrix]], Sums], count: int) -> Sums:
         return self.matrices.shards(function, count)
 
@@ -76,6 +82,18 @@ class Dataset:
         stats = self.stats
         meaning: dict[str, Any] = {"scale": (stats.low, stats.high), "liked_from": stats.liked_from}
         return replace(self, histories=histories, known_timeline=timeline or self.timeline, engine=None, **meaning)
+
+    def sample(self, share: float, salt: str) -> Self:
+        """A share of the users, by their `uniform` draws. Each block costs a pass its sums, so they are made few."""
+
+        def chosen(block: Histories) -> Histories:
+            return block.take(np.flatnonzero(uniform(block.keys, salt) < share))
+
+        events = int(share * (self.stats.ratings + self.stats.duplicates))
+        if events > GATHERED or held_bytes(events, self.order is not None) + TRIAL_BYTES > self.memory.driver:
+            return self.part(self.histories.map(chosen))
+        joined = Histories.joined(self.histories.sum(lambda block: ([replace(chosen(block), users=None)],))[0])
+        return self.part(LocalBlocks(list(joined.pieces(1, -(-len(joined) // self.threads))), self.threads))
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -1,13 +1,14 @@
 """Users' events, and their split into a past and a future."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
 from sparkcf.config import Kind
+from sparkcf.data.cached import cached_property
 from sparkcf.data.matrix import Matrix
 from sparkcf.data.repeats import event_order, firsts, merged_values
 from sparkcf.data.rows import UserRows
@@ -62,6 +63,14 @@ class Histories(UserRows):
     @classmethod
     def of(cls, matrix: Matrix, kind: Kind = "ratings") -> Self:
         return cls(matrix.indptr, matrix.items, matrix.values, matrix.width, matrix.keys, matrix.users, kind)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The users of all the parts, without their ids, in the order of their keys."""
+        names = [name for name in (*cls.PER_ENTRY, "keys") if getattr(parts[0], name) is not None]
+        columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        indptr = offsets(np.concatenate([part.counts for part in parts]))
+        return replace(parts[0], indptr=indptr, users=None, merged=0, **columns).take(columns["keys"].argsort())
 
     @cached_property
     def firsts(self) -> ndarray:

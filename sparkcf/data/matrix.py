@@ -1,12 +1,12 @@
 """A block of users as a sparse matrix, with one value for each user and item."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
+from sparkcf.data.cached import cached_property
 from sparkcf.data.hashing import id_keys
 from sparkcf.data.rows import UserRows
 from sparkcf.numerics.compiled import frozen

@@ -25,6 +25,10 @@ class Memory:
     def unlimited(cls) -> "Memory":
         return cls(2**62, 2**62, 2**62)
 
+    def can_hold(self, nbytes: int) -> bool:
+        """Whether the driver can keep so much of the data, and still have most of its memory for fitting."""
+        return 3 * nbytes <= self.driver
+
     def within(self, available: "Memory") -> bool:
         return all(need <= have for need, have in zip(astuple(self), astuple(available), strict=True))
 
@@ -43,6 +47,11 @@ class Memory:
                     f"{what} needs about {need / GIB:.1f} GiB of memory in {place}, which has {have / GIB:.1f} GiB. "
                     f"Use {remedy}, or {advice}."
                 )
+
+
+def held_bytes(events: int, ordered: bool) -> int:
+    """What events take in the driver, with their splits and all that is worked out from them."""
+    return events * (200 if ordered else 100)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy import ndarray
 
+from sparkcf.data.cached import cached_property
 from sparkcf.numerics.compiled import compiled
 from sparkcf.numerics.tiles import TILE, offsets, spans
 

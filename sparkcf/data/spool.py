@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ class Spool(Sequence[Any]):
     def __init__(self, things: Iterable[Any]) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._reading = threading.Lock()
         self._starts: list[int] = []
         for thing in things:
             self._starts.append(self._file.tell())
@@ -22,5 +24,6 @@ class Spool(Sequence[Any]):
         return len(self._starts)
 
     def __getitem__(self, place: Any) -> Any:
-        self._file.seek(self._starts[place])
-        return pickle.load(self._file)
+        with self._reading:
+            self._file.seek(self._starts[place])
+            return pickle.load(self._file)

@@ -19,11 +19,17 @@ from sparkcf.data.stats import Stats
 from sparkcf.numerics.tiles import offsets
 
 
+def user_places(table: pa.Table) -> tuple[ndarray, pa.Array]:
+    """The place of each event's user among the users' ids, and those ids, ascending."""
+    users = table["user"].combine_chunks().dictionary_encode()
+    places = pc.rank(users.dictionary).to_numpy().astype(np.int32) - 1
+    return places[users.indices.to_numpy()], users.dictionary.sort()
+
+
 def histories_of_events(
     table: pa.Table, catalogue: Catalogue, kind: Kind, event_types: Mapping[str, int] | None = None
 ) -> Histories:
-    users, items = (table[name].combine_chunks().dictionary_encode() for name in ("user", "item"))
-    rows = (pc.rank(users.dictionary).to_numpy().astype(np.int64) - 1)[users.indices.to_numpy()]
+    (rows, ids), items = user_places(table), table["item"].combine_chunks().dictionary_encode()
     positions = catalogue.positions(items.dictionary)
     positions = np.where(positions < 0, len(catalogue) + np.arange(len(positions)), positions)[items.indices.to_numpy()]
     order = next((name for name in ("time", "position") if name in table.column_names), None)
@@ -31,8 +37,7 @@ def histories_of_events(
     types = None
     if event_types and "event" in table.column_names:
         types = pc.index_in(table["event"], pa.array(list(event_types))).fill_null(NO_TYPE).to_numpy().astype(np.int8)
-    ids, values = users.dictionary.sort(), table["rating"].to_numpy()
-    keys = id_keys(ids.to_pylist())
+    values, keys = table["rating"].to_numpy(), id_keys(ids.to_pylist())
     return Histories.collect(
         rows, positions, values, times, types, width=len(catalogue), keys=keys, kind=kind, users=ids
     )

@@ -67,8 +67,8 @@ class Comparison:
         def row(name: str) -> Row:
             if name != AUTO:
                 return self._baseline(name) if name in BASELINES else once(trials[name])
-            if ahead:
-                best = selection.select(data, wanted[name], settings)
+            if ahead or any(trial.quality.share < 1 for trial in tried):  # a race is on one sample for all
+                best = selection.select(data, wanted[name], settings, ahead=ahead)
             else:
                 best = selection.Selection([trials[model.name] for model in wanted[name]])
             return _combined(once(best.ranker), once(best.predictor) if best.predictor else None)

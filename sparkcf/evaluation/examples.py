@@ -59,7 +59,7 @@ def _described(
     assert found.reasons is not None
     assert found.because is not None
     pairs, counts = past.matrix, frequencies(past).values
-    latest = np.zeros(len(counts)) if past.times is None else past.positive.times[past.positive.lasts]  # type: ignore[index]
+    latest = np.zeros(len(counts)) if past.times is None else past.positive.times[past.positive.lasts]
     wanted = example.case.held_out(stats, settings.repeats).relevant.items
     filled = np.flatnonzero(np.isfinite(found.scores[0]))
     items, reasons, because = found.items[0, filled], found.reasons[0, filled], found.because[0, filled]

@@ -19,6 +19,7 @@ from pyspark.sql import functions as F
 
 from sparkcf import inputs
 from sparkcf.config import Repeats, Settings
+from sparkcf.data.blocks import Blocks
 from sparkcf.errors import SparkcfError
 from sparkcf.ml import audiences, factors, transforming
 from sparkcf.ml.columns import Columns, Types, as_id, decimal_types, distinct_ids, retyped
@@ -27,10 +28,11 @@ from sparkcf.ml.writing import Writer
 from sparkcf.ranking.filters import Filters
 from sparkcf.spark import blocks
 from sparkcf.spark.dataset import SparkDataset
-from sparkcf.spark.fitted import ITEM_BATCH, Fitted
-from sparkcf.spark.platform import from_arrow, ml_context, to_arrow
+from sparkcf.spark.fitted import Fitted
+from sparkcf.spark.platform import ml_context, to_arrow
 from sparkcf.spark.quoting import quoted
-from sparkcf.spark.stream import Stream, frame_of_large_rows
+from sparkcf.spark.rows import as_frame
+from sparkcf.spark.stream import Stream
 from sparkcf.store import codec, layout
 from sparkcf.tuning.selection import Models
 
@@ -55,7 +57,7 @@ def kept(models: Models, data: SparkDataset) -> Fitted:
     return fitted
 
 
-def _release_later(stream: Stream | None) -> None:
+def _release_later(stream: Blocks[Any] | None) -> None:
     """In a thread of its own, since the garbage collector may call this in the middle of a call to Spark."""
 
     def release() -> None:
@@ -84,7 +86,7 @@ class FittedModel(Model, Columns, MLReadable[Any], MLWritable):
         fitted, of_users = self.fitted, self._factors.of_users
         if role == "item":
             table = pa.table({"item": fitted.catalogue.ids, "factors": blocks.vectors(self._factors.items)})
-            return from_arrow(fitted.users.sparkSession, pa.Table.from_batches(table.to_batches(ITEM_BATCH)))
+            return as_frame(fitted.spark, table)
         vectors = {"factors": (blocks.NUMBERS, lambda request: blocks.vectors(of_users(request.matrix)))}
         return blocks.user_rows(fitted.everyone(), (fitted.user_type, attrgetter("histories.users")), vectors)
 
@@ -176,14 +178,14 @@ class _Writer(Writer):
         # A loaded model reads its users from its files, which overwriting deletes before anything is written.
         fitted = self.model.fitted
         if self.shouldOverwrite and fitted.cached is None:
-            self.model.fitted = replace(fitted, users=fitted.users.localCheckpoint())
+            self.model.fitted = replace(fitted, user_table=fitted.users.localCheckpoint())
         super().save(path)
 
     def saveImpl(self, path: str) -> None:
         model, spark = self.model, self.sparkSession
         facts = {"format_version": layout.FORMAT_VERSION, "settings": {"lists": {"repeats": model._repeats}}}
         saved = codec.Saved(model.fitted.models, model.fitted.catalogue, Filters(), facts)
-        frame_of_large_rows(spark, codec.encode(saved)).write.parquet(f"{path}/{layout.ARRAYS}")
+        as_frame(spark, codec.encode(saved)).write.parquet(f"{path}/{layout.ARRAYS}")
         model.fitted.users.write.parquet(f"{path}/{layout.USERS}")
         own = {"types": model._types, "rank": model._rank, "repeats": model._repeats}
         DefaultParamsWriter.saveMetadata(model, path, ml_context(spark), {"sparkcf": own})
@@ -202,7 +204,8 @@ class _Reader(MLReader[Any]):
         rows = to_arrow(spark.read.parquet(f"{path}/{layout.ARRAYS}"))
         layout.check_format(codec.decode_facts(rows)["format_version"], path)
         saved, users = codec.decode(rows), spark.read.parquet(f"{path}/{layout.USERS}")
-        model = self.kind(Fitted(saved.models, saved.catalogue, users), **metadata.get("sparkcf", {}))
+        fitted = Fitted(saved.models, saved.catalogue, spark, users)
+        model = self.kind(fitted, **metadata.get("sparkcf", {}))
         model._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(model, metadata)
         return model

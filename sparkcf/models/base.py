@@ -78,6 +78,12 @@ class Explains(Protocol):
 
 
 @runtime_checkable
+class Relates(Protocol):
+    def related(self, items: slice) -> sparse.csr_array:
+        """(items, m) how like each of a run of items some others are. Only a positive weight is a relation."""
+
+
+@runtime_checkable
 class MakesLists(Protocol):
     """It scores only a few candidates, so it makes its lists itself."""
 
@@ -101,13 +107,14 @@ class Model(ABC):
     needs_peers: ClassVar[bool]
     makes_lists: ClassVar[bool]
     explains: ClassVar[bool]
+    relates: ClassVar[bool]
 
     stats: Stats = stored("stats")
     beta: float = stored("beta", 0.0)  # lists add β times the item's `standing`; infinity is that alone
 
     def __init_subclass__(cls) -> None:
         cls.predicts, cls.embeds, cls.needs_peers = (issubclass(cls, kind) for kind in (Predicts, Embeds, NeedsPeers))
-        cls.makes_lists, cls.explains = issubclass(cls, MakesLists), issubclass(cls, Explains)
+        cls.makes_lists, cls.explains, cls.relates = (issubclass(cls, kind) for kind in (MakesLists, Explains, Relates))
         if "name" in vars(cls):
             storable(cls.name)(cls)
 
@@ -175,14 +182,19 @@ class Model(ABC):
         assert isinstance(self, Embeds)
         return unit_rows(self.item_directions()).astype(np.float32)
 
-    def similarity(self, items: slice) -> tuple[ndarray, ndarray | None]:
-        """A new float32 array of how like each of `items` the others are, or -inf for no relation; and which items
-        its columns are, ascending, where they are not all m. By default, cosines of factors, or else popularity."""
-        if self.embeds:
-            tile, unrated = self._unit_items[items] @ self._unit_items.T, self.stats.counts == 0
-            tile[unrated[items]] = tile[:, unrated] = -np.inf  # their factors say nothing
-            return tile, None
-        return np.tile(self.list_term, (items.stop - items.start, 1)), None
+    def likeness(self, among: ndarray) -> Callable[[slice], ndarray]:
+        """For a run of items, a new float32 array of how like each those `among` are, or -inf for no relation: the
+        cosines of their factors, or else popularity."""
+        if not self.embeds:
+            return lambda items: np.tile(self.list_term[among], (items.stop - items.start, 1))
+        others = self._unit_items[among].T
+
+        def cosines(items: slice) -> ndarray:
+            tile: ndarray = self._unit_items[items] @ others
+            tile[self.stats.counts[items] == 0] = -np.inf  # their factors say nothing
+            return tile
+
+        return cosines
 
 
 class Trial(Protocol):
@@ -194,6 +206,10 @@ class Trial(Protocol):
 
     @property
     def splits(self) -> Blocks[Split]: ...
+
+    @property
+    def share(self) -> float:
+        """Of the input's users, those who take part."""
 
     @property
     def returning_users(self) -> int:
@@ -213,6 +229,7 @@ class Tuned:
     parameters: Any  # the model's settings, with those that were open filled in
     model: Model  # fitted to the trial's past, perhaps roughly: it is judged, and the final fit starts from it
     curve: ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # each rank tried, and its held-out RMSE
+    start: Model | None = None  # a better start for the final fit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +237,7 @@ class Trainable(Model):
     """A model that our own passes fit. Its `settings` are the section of its name, or None if there is none."""
 
     smaller: ClassVar[str] = "train on fewer items"  # how to make it need less memory
+    tunes_on_sample: ClassVar[bool] = False  # whether what it chooses on a share of the users holds for all
 
     @classmethod
     def tune(cls, trial: Trial, settings: Any) -> Tuned:
@@ -260,15 +278,6 @@ def blank_scorer(request: Request) -> Scorer:
     nothing = Entries(np.zeros(len(request) + 1), np.zeros(0), np.zeros(0)).frozen()
     product = Product(nothing, nothing, request.histories.width)
     return Scorer(product.tile, None, product)
-
-
-def dense_rows(weights: sparse.csr_array, first: int) -> tuple[ndarray, ndarray]:
-    """`similarity` from the positive weights in the rows of a run of items, which starts at `first`."""
-    cells = weights.tocoo()
-    columns, places = np.unique(cells.col, return_inverse=True)
-    tile = np.full((cells.shape[0], len(columns)), -np.inf, np.float32)
-    tile[cells.row, places] = np.where((cells.data > 0) & (cells.col != cells.row + first), cells.data, -np.inf)
-    return tile, columns
 
 
 def with_typical(vectors: ndarray, typical: ndarray, items: ndarray) -> ndarray:

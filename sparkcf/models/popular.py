@@ -14,6 +14,7 @@ from sparkcf.models.base import Scorer, Trainable, blank_scorer
 @dataclass(frozen=True, kw_only=True)
 class Popular(Trainable):
     name = "popular"
+    tunes_on_sample = True
 
     @classmethod
     def fit(cls, data: Dataset, parameters: None, earlier: Self | None = None) -> Self:

@@ -48,16 +48,16 @@ def add_upper_gram(gram: ndarray, rows: ndarray) -> None:
     syrk(1.0, rows.T, beta=1.0, c=gram.T, lower=True, overwrite_c=True)
 
 
-def packed_gram(matrix: sparse.csr_array) -> ndarray:
-    """The upper triangle of XᵀX, as `pack_upper` has it, in X's precision."""
+def packed_gram(matrix: sparse.csr_array, earlier: ndarray | None = None) -> ndarray:
+    """The upper triangle of XᵀX, as `pack_upper` has it, in X's precision. It is added into the `earlier` rows'."""
     width, precision = matrix.shape[1], matrix.dtype.type
+    packed = np.zeros(width * (width + 1) // 2, precision) if earlier is None else earlier
     if (heavy := np.diff(matrix.indptr) > HEAVY_SHARE * width).sum() > HEAVY_ROWS:
         square, dense, matrix = np.zeros((width, width), precision), matrix[heavy], matrix[~heavy]
         for span in spans(dense.shape[0], width, GRAM_TILE):
             add_upper_gram(square, dense[span].toarray())
-        packed = pack_upper(square)
-    else:
-        packed = np.zeros(width * (width + 1) // 2, precision)
+        for first, row in enumerate(_packed_rows(packed)):
+            row += square[first, first:]
     matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
     indptr, labels = frozen(matrix.indptr, np.int32), frozen(matrix.indices, np.int32)
     _add_pairs(indptr, labels, frozen(matrix.data, precision), *by_column(indptr, labels, width), packed)
@@ -86,11 +86,15 @@ def pack_upper(square: ndarray) -> ndarray:
 
 def unpack_upper(packed: ndarray, dtype: type) -> ndarray:
     """The square that `pack_upper` was given, with zeros below the diagonal."""
-    size = math.isqrt(2 * len(packed))
-    square: ndarray = np.zeros((size, size), dtype)
-    for first, row in enumerate(np.split(packed, np.cumsum(np.arange(size, 1, -1)))):
+    rows = _packed_rows(packed)
+    square: ndarray = np.zeros((len(rows[0]),) * 2, dtype)
+    for first, row in enumerate(rows):
         square[first, first:] = row
     return square
+
+
+def _packed_rows(packed: ndarray) -> list[ndarray]:
+    return np.split(packed, np.cumsum(np.arange(math.isqrt(2 * len(packed)), 1, -1)))
 
 
 def mirror(upper: ndarray) -> ndarray:

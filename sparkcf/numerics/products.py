@@ -6,7 +6,10 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
-from sparkcf.numerics.compiled import compiled, frozen, inner
+from sparkcf.numerics.compiled import allocating, compiled, frozen, inner
+from sparkcf.numerics.lanes import PANEL_BYTES, sum_rows
+
+REREAD = 4  # times that each row of a matrix must be read, on average, to repay copying it in panels
 
 
 class Entries(NamedTuple):
@@ -94,10 +97,34 @@ def add_rows(sums: ndarray, matrix: ndarray, rows: ndarray, weights: ndarray) ->
 def rows_times(indptr: ndarray, labels: ndarray, weights: ndarray, right: ndarray) -> ndarray:
     """Sparse rows @ right, in the precision of `right`."""
     found = np.zeros((len(indptr) - 1, right.shape[1]), right.dtype)
+    if indptr[-1] - indptr[0] > REREAD * len(right):
+        _by_panels(indptr, labels, weights, right, found)
+        return found
     for row in range(len(found)):
         own = slice(indptr[row], indptr[row + 1])
         add_rows(found[row], right, labels[own], weights[own])
     return found
+
+
+@allocating
+def _by_panels(indptr: ndarray, labels: ndarray, weights: ndarray, right: ndarray, found: ndarray) -> None:
+    """A few columns at a time, copied side by side so that they stay in cache."""
+    lanes = PANEL_BYTES // right.itemsize
+    room, sums = np.zeros((len(right) + 1) * lanes, right.dtype), np.empty(lanes, right.dtype)
+    panel = room[-np.int64(room.ctypes.data) % PANEL_BYTES // right.itemsize :]  # each row starts a line of the cache
+    for first in range(0, right.shape[1], lanes):
+        width = min(lanes, right.shape[1] - first)
+        for label in range(len(right)):
+            _copy(right[label, first:], panel[label * lanes :], width)
+        for row in range(len(found)):
+            sum_rows(sums, panel, labels, weights, indptr[row], indptr[row + 1])
+            _copy(sums, found[row, first:], width)
+
+
+@inner
+def _copy(source: ndarray, target: ndarray, count: int) -> None:
+    for place in range(count):
+        target[place] = source[place]
 
 
 @compiled

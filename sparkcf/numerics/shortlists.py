@@ -27,6 +27,24 @@ def top_of_product(product: Product, term: ndarray, order: ndarray, barred: Barr
     return _of_product(product.left, product.right, *terms, *bars, min(n, len(term)))
 
 
+def top_of_rows(rows: Entries, first: int, allowed: ndarray | None, n: int) -> tuple[ndarray, ndarray]:
+    """The largest positive entries off the diagonal, in rows of a square matrix from the `first` on."""
+    return _of_rows(rows, first, frozen([] if allowed is None else allowed, bool), n)
+
+
+@compiled
+def _of_rows(rows: Entries, first: int, allowed: ndarray, n: int) -> tuple[ndarray, ndarray]:
+    columns, scores = _empty(len(rows.indptr) - 1, n)
+    for row in range(len(columns) if scores.size else 0):
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            column, score = rows.labels[entry], rows.weights[entry]
+            usable = score > 0 and column != first + row and (not len(allowed) or allowed[column])
+            if usable and _beats(column, score, columns[row, 0], scores[row, 0]):
+                _replace_weakest(columns[row], scores[row], n, column, score)
+        _sort(columns[row], scores[row])
+    return columns, scores
+
+
 @allocating
 def _empty(rows: int, n: int) -> tuple[ndarray, ndarray]:
     return np.zeros((rows, n), np.int32), np.full((rows, n), -np.inf, np.float32)

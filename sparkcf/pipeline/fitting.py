@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 
-from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from sparkcf import inputs
 from sparkcf.data.item_details import ItemDetails
@@ -16,7 +16,8 @@ from sparkcf.pipeline.gate.summary import Reading
 from sparkcf.pipeline.job import Job
 from sparkcf.pipeline.requests import Restrictions
 from sparkcf.spark.dataset import SparkDataset
-from sparkcf.store import rules
+from sparkcf.spark.rows import Rows
+from sparkcf.store import reader, rules
 from sparkcf.store.codec import Saved
 from sparkcf.store.record import Candidate, Metrics
 from sparkcf.tuning import selection
@@ -30,9 +31,10 @@ class Prepared:
 
     data: SparkDataset
     candidates: list[type[Trainable]]  # the models to try, all of which fit in memory
-    rejected: DataFrame
+    rejected: Rows
     restrictions: Restrictions
     details: ItemDetails | None
+    forgotten: int  # users, of whom none is in the data
 
 
 def read(job: Job, cached: ExitStack) -> Prepared:
@@ -42,6 +44,7 @@ def read(job: Job, cached: ExitStack) -> Prepared:
         ratings = inputs.read_ratings(store.spark, request.source, settings.input)
         cached.callback(ratings.release)
         details = requests.item_details(store.spark, request.items, settings)
+        forgotten = len(reader.forgotten(store))
         rows, rejected = rules.without_forgotten(store, ratings.rows), rules.unmentioned(store, ratings.rejected)
     with job.timed("group"), ratings.unchanged():
         data = SparkDataset.of(
@@ -50,7 +53,7 @@ def read(job: Job, cached: ExitStack) -> Prepared:
         cached.callback(data.release)
         data.check_engine(request.model)
         candidates = selection.candidates(data, request.model, settings)
-        rejected = rejected.localCheckpoint() if ratings.rejected_count else rejected
+        kept = rejected.localCheckpoint() if ratings.rejected_count else to_arrow_schema(rejected.schema).empty_table()
         record.read_at = now = datetime.now(UTC).replace(microsecond=0)
         record.fingerprint, record.period = survey.scan(data, now)
     restrictions = requests.restrictions(store.spark, data.catalogue, settings, given=request.item_lists)
@@ -68,14 +71,15 @@ def read(job: Job, cached: ExitStack) -> Prepared:
     if on_repeats := advice.on_repeats(data.stats, settings):
         record.advice = on_repeats
         log.warning("%s", on_repeats)
-    return Prepared(data, candidates, rejected, restrictions, details)
+    return Prepared(data, candidates, kept, restrictions, details, forgotten)
 
 
-def tune(job: Job, prepared: Prepared, afresh: bool = False) -> selection.Selection:
+def tune(job: Job, prepared: Prepared, afresh: bool = False, whole: bool = False) -> selection.Selection:
+    """With `whole`, no model is tried on a sample of the users."""
     with job.timed("select"):
-        fresh = reuse.fresh_choice(job, prepared.data)
+        fresh = reuse.fresh_choice(job, prepared.data, prepared.forgotten)
         earlier, job.record.choice = (not afresh and reuse.earlier_choice(job, prepared.data, fresh)) or (None, fresh)
-        selected = selection.select(prepared.data, prepared.candidates, job.settings, earlier=earlier)
+        selected = selection.select(prepared.data, prepared.candidates, job.settings, earlier=earlier, whole=whole)
     job.record.metrics = Metrics(**asdict(selected.quality))
     job.record.candidates = [Candidate(**trial.summary()) for trial in selected.trials]
     return selected
@@ -84,7 +88,7 @@ def tune(job: Job, prepared: Prepared, afresh: bool = False) -> selection.Select
 def fit(job: Job, prepared: Prepared, selected: selection.Selection) -> Saved:
     record = job.record
     with job.timed("fit"):
-        models = selected.refit(prepared.data, job.settings)
+        models = selected.refit(prepared.data)
     record.ranker, record.predictor = models.ranker.name, models.predictor.name if models.predictor else None
     record.chosen = models.chosen
     return Saved(models, prepared.data.catalogue, prepared.restrictions.filters, record.to_facts(), prepared.details)

@@ -18,6 +18,7 @@ from sparkcf.pipeline import requests
 from sparkcf.pipeline.requests import ItemLists
 from sparkcf.spark.files import shown
 from sparkcf.spark.fitted import Fitted
+from sparkcf.spark.rows import Rows
 from sparkcf.store import format_1, layout, live, models, reader, restrictions, runs
 from sparkcf.store.codec import Saved
 from sparkcf.store.layout import Attempt, Live
@@ -50,7 +51,7 @@ class LiveRun:
     def at(cls, store: Store, now: Live) -> Self:
         stored, users = models.load(store, now.run)
         saved = stored.saved
-        return cls(store, now, saved, stored.record, Fitted(saved.models, saved.catalogue, users))
+        return cls(store, now, saved, stored.record, Fitted(saved.models, saved.catalogue, store.spark, users))
 
     @cached_property
     def own_options(self) -> ListOptions:
@@ -88,7 +89,7 @@ class LiveRun:
         filters = restrictions.load_filters(self.store, attempt, self.fitted.catalogue)
         return ListOptions(n, filters, restrictions.load_pairs(self.store, attempt), attempt, repeats)
 
-    def rows(self, name: str, options: ListOptions, users: DataFrame | None = None) -> DataFrame:
+    def rows(self, name: str, options: ListOptions, users: DataFrame | None = None) -> Rows:
         """The rows of an output. `users` are `user_rows` to list for, in place of every training user."""
         if name == layout.NEIGHBOURS:
             return self.fitted.neighbours()
@@ -106,7 +107,7 @@ class LiveRun:
         ranks = np.arange(1, filled.sum() + 1, dtype=np.int32)
         return pa.table({"rank": ranks, "item": catalogue.ids.take(items[filled]), "score": best[filled].astype(float)})
 
-    def write(self, table: Table, rows: DataFrame, options: ListOptions | None = None) -> None:
+    def write(self, table: Table, rows: Rows, options: ListOptions | None = None) -> None:
         log.info("Writing %s", shown(table.path))
         notes = {"n": options.n, "restrictions": options.saved_as, "repeats": options.repeats} if options else {}
         notes = {name: value for name, value in notes.items() if value is not None}
@@ -133,6 +134,7 @@ class LiveRun:
             for name, options in tables.items():
                 options = options if run.live.run == self.live.run else run.options_of(name)
                 if name != layout.NEIGHBOURS or run.fitted.models.ranker.needs_peers:
+                    log.info("Making %s", name)
                     run.write(self.store[name], run.rows(name, options), options)
             models.match_types(self.store, from_arrow_type(run.saved.catalogue.ids.type), run.fitted.user_type)
 

@@ -7,8 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from pyspark.sql import functions as F
-
 from sparkcf import inputs
 from sparkcf.errors import GateError, StoreError, values_without_secrets
 from sparkcf.pipeline.fitting import Prepared
@@ -17,6 +15,7 @@ from sparkcf.pipeline.job import Job, RunRequest
 from sparkcf.pipeline.outputs import LiveRun
 from sparkcf.spark.files import root_cause, shown
 from sparkcf.spark.fitted import Fitted
+from sparkcf.spark.rows import with_constant
 from sparkcf.store import layout, live, models, prune, reader, restrictions, rules, runs
 from sparkcf.store.codec import Saved
 from sparkcf.store.layout import Attempt, Live
@@ -79,11 +78,11 @@ def publish(job: Job, prepared: Prepared, saved: Saved, gate: Gate, cached: Exit
     store, given = job.store, prepared.restrictions
     rules_read = job.live_at_start.rules if job.live_at_start else 0
     with job.timed("save"):
-        fitted = Fitted.of(saved.models, prepared.data)
+        fitted = Fitted.of(saved.models, prepared.data, on_spark=False)
         cached.callback(fitted.release)
-        models.save(store, job.run, saved, fitted.items, fitted.users)
+        models.save(store, job.run, saved, fitted.item_table, fitted.user_table)
         lists = restrictions.save(store, job.run, saved.catalogue, given.filters, given.pairs)
-        rejected = prepared.rejected.withColumn("run_id", F.lit(job.run.run_id))
+        rejected = with_constant(prepared.rejected, "run_id", job.run.run_id)
         store[layout.REJECTED].replace(rejected, ("sparkcf-rejected", lambda: job.run.attempt))
     with job.timed("publish"):
         now = _make_live(job, gate, rules_read)

@@ -22,8 +22,9 @@ from sparkcf.inputs import SourceLike
 from sparkcf.inputs.checks import Ratings
 from sparkcf.ranking.filters import Filters
 from sparkcf.spark import blocks, platform
-from sparkcf.spark.fitted import ITEM_BATCH, Fitted
+from sparkcf.spark.fitted import Fitted
 from sparkcf.spark.ids import user_key
+from sparkcf.spark.rows import as_frame
 
 log = logging.getLogger("sparkcf")
 
@@ -141,8 +142,7 @@ def _listed_items(
     spark: SparkSession, source: SourceLike, catalogue: Catalogue, settings: Settings, for_everyone: str | None
 ) -> DataFrame:
     """`item` as the model would spell it, and perhaps `user`. `for_everyone` names a list that can have no users."""
-    batches = pa.table({"item": catalogue.ids}).to_batches(ITEM_BATCH)
-    known = inputs.KnownIds(platform.from_arrow(spark, pa.Table.from_batches(batches)))
+    known = inputs.KnownIds(as_frame(spark, pa.table({"item": catalogue.ids})))
     listed = inputs.read_ids(spark, source, "item", settings.input, known)
     if for_everyone and "user" in listed.columns:
         raise SparkcfError(

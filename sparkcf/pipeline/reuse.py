@@ -18,10 +18,10 @@ MOVED = 1.25  # the factor by which the events, the users or the items may have 
 NO_BEARING = ("store", "gate", "spark", "serve", "tuning", "evaluate", "als")  # sections of the settings
 
 
-def fresh_choice(job: Job, data: SparkDataset) -> Choice:
+def fresh_choice(job: Job, data: SparkDataset, forgotten: int) -> Choice:
     sizes = job.record.ratings, job.record.users, job.record.items
     now = data.timeline.now if data.timeline else None
-    return Choice(reused=0, sizes=sizes, now=now, forgotten=len(reader.forgotten(job.store)))
+    return Choice(reused=0, sizes=sizes, now=now, forgotten=forgotten)
 
 
 def earlier_choice(job: Job, data: SparkDataset, fresh: Choice) -> tuple[Earlier, Choice] | None:

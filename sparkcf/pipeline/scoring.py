@@ -18,6 +18,7 @@ from sparkcf.pipeline.requests import ItemLists
 from sparkcf.pipeline.results import Answers
 from sparkcf.spark import platform
 from sparkcf.spark.files import shown
+from sparkcf.spark.rows import Rows, as_frame
 from sparkcf.store import layout, live, prune, reader, rules
 from sparkcf.store.restrictions import ListOptions
 from sparkcf.store.tables import Store, Table
@@ -37,7 +38,7 @@ def _write(
     run: LiveRun,
     table: Table,
     settings: Settings,
-    make: Callable[[LiveRun, Any], DataFrame],
+    make: Callable[[LiveRun, Any], Rows],
     options: ListOptions | None = None,
     item_lists: ItemLists | None = None,
 ) -> Answers:
@@ -52,7 +53,7 @@ def _write(
                 own = run.options_for(settings, item_lists)[0]
             if own is not None and table.kind in layout.TABLES:
                 own = run.remembered(own, attempt)
-            run.write(table, rules.without_forgotten(store, make(run, own)), own)
+            run.write(table, rules.without_forgotten(store, as_frame(store.spark, make(run, own))), own)
             return run
 
         if reader.require_live(store).run != run.live.run:  # while this job waited for its turn
@@ -121,7 +122,7 @@ def recommend(
     def asking(run: LiveRun) -> DataFrame | None:
         return requests.asking(spark, run.fitted, settings, cached, users, history, recent)
 
-    def lists(run: LiveRun, options: ListOptions) -> DataFrame:
+    def lists(run: LiveRun, options: ListOptions) -> Rows:
         if by is not None:
             return carousels.rows(run, options, asking(run), by, requests.item_details(spark, items, settings))
         return run.rows(layout.RECOMMENDATIONS, options, asking(run))
@@ -142,7 +143,7 @@ def _collected(run: LiveRun, options: ListOptions, listed: DataFrame | None) -> 
         raise SparkcfError(
             f"These lists take up to {most:,} rows, and at most {MAX_PRINTED:,} are printed. Give --output TABLE."
         )
-    lists = run.rows(layout.RECOMMENDATIONS, options, listed)
+    lists = as_frame(run.store.spark, run.rows(layout.RECOMMENDATIONS, options, listed))
     return list(platform.to_arrow(lists).sort_by([("user", "ascending"), ("rank", "ascending")]).to_pylist())
 
 

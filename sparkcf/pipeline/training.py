@@ -4,12 +4,12 @@ from contextlib import ExitStack
 
 from pyspark.sql import SparkSession
 
-from sparkcf.errors import GateError
 from sparkcf.pipeline import fitting, observing, publishing
 from sparkcf.pipeline.gate.judge import Gate
 from sparkcf.pipeline.job import Job, RunRequest
 from sparkcf.store.record import Outcome, RunRecord
 from sparkcf.store.tables import Store
+from sparkcf.tuning.selection import Selection
 
 
 def train(spark: SparkSession, root: str, request: RunRequest) -> RunRecord:
@@ -31,13 +31,19 @@ def _stages(job: Job, cached: ExitStack) -> Outcome:
     publishing.log_start(job)
     gate.check_input(prepared.data)
     observing.observe(job, prepared.data)
-    selected = fitting.tune(job, prepared)
-    try:
-        gate.check_quality()
-    except GateError:
-        if not (job.record.choice and job.record.choice.reused):
-            raise
-        selected = fitting.tune(job, prepared, afresh=True)  # old choices must not be what stops a run
-        gate.check_quality()
+    selected = _tuned_and_judged(job, prepared, gate)
     saved = fitting.fit(job, prepared, selected)
     return publishing.publish(job, prepared, saved, gate, cached)
+
+
+def _tuned_and_judged(job: Job, prepared: fitting.Prepared, gate: Gate) -> Selection:
+    """Neither old choices nor a smaller trial than the live run's must be what stops a run."""
+    record, selected = job.record, fitting.tune(job, prepared)
+    if record.choice and record.choice.reused and gate.doubts():
+        selected = fitting.tune(job, prepared, afresh=True)
+    of_sample = record.metrics
+    if gate.had_larger_trial and gate.doubts():
+        selected = fitting.tune(job, prepared, afresh=True, whole=True)
+    gate.check_quality()
+    record.metrics = of_sample  # the next run's trial is on a sample again, and is compared with this one's
+    return selected

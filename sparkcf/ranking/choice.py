@@ -11,6 +11,8 @@ from sparkcf.models.base import Model, Scorer
 from sparkcf.numerics.shortlists import top_of_product, top_of_tile
 from sparkcf.numerics.tiles import spans
 
+SHARED_TILE = 30_000  # items, up to which several variants' lists are quicker from one tile of sparse scores
+
 Top = tuple[ndarray, ndarray]  # items and scores, as in `Lists`
 
 
@@ -34,7 +36,8 @@ class Choice(NamedTuple):
         """For each variant, by the scores plus its `list_term`."""
         barred, allowed = self.barred, self.allowed
         terms = [restrict(variant.list_term, allowed) for variant in variants]
-        if scorer.product and self.among is None and self.groups is None:
+        shared = len(variants) > 1 and barred.width <= SHARED_TILE
+        if scorer.product and self.among is None and self.groups is None and not shared:
             orders = (variant.by_list_term for variant in variants)
             usable = (order if allowed is None else order[allowed[order]] for order in orders)
             return [

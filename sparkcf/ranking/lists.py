@@ -11,11 +11,14 @@ from numpy import ndarray
 from sparkcf.config import Repeats
 from sparkcf.data.matrix import Matrix
 from sparkcf.data.request import Request
-from sparkcf.models.base import Answers, Embeds, Lists, Model, Scorer, blank_scorer, factors_of
+from sparkcf.models.base import Answers, Embeds, Lists, Model, Relates, Scorer, blank_scorer, factors_of
+from sparkcf.numerics.products import Entries
+from sparkcf.numerics.shortlists import top_of_rows, top_of_tile
 from sparkcf.numerics.tiles import offsets, spans
-from sparkcf.numerics.topn import top_n
-from sparkcf.ranking.choice import Choice, restrict
+from sparkcf.ranking.choice import Choice
 from sparkcf.ranking.reasons import Explainer
+
+SIMILAR_AMONG = 20_000  # the most rated items, with whose factors each item's are compared
 
 
 def recommend(
@@ -123,13 +126,17 @@ def pair_scores(model: Any, request: Request, rows: ndarray, items: ndarray, rep
 def similar(model: Model, items: slice, n: int, allowed: ndarray | None = None) -> Lists:
     """The items most like each of a run of items."""
     shape = (items.stop - items.start, min(n, model.stats.items))
-    found = Lists(np.zeros(shape, np.intp), np.full(shape, -np.inf, np.float32), np.zeros(shape[0], bool))
-    for span in spans(shape[0], model.stats.items):
+    found = Lists(np.zeros(shape, np.int32), np.full(shape, -np.inf, np.float32), np.zeros(shape[0], bool))
+    if model.relates:
+        weights = cast(Relates, model).related(items)
+        rows = Entries(weights.indptr, weights.indices, weights.data).frozen()
+        return Lists(*top_of_rows(rows, items.start, allowed, shape[1]), found.fallback)
+    usable, order = model.scored if allowed is None else model.scored & allowed, model.by_standing
+    among = np.sort(order[usable[order]][: max(n + 1, SIMILAR_AMONG * model.embeds)])
+    likeness = model.likeness(among)
+    for span in spans(shape[0] if len(among) else 0, len(among)):
         own = slice(items.start + span.start, items.start + span.stop)
-        tile, columns = model.similarity(own)
-        if columns is None:
-            np.fill_diagonal(tile[:, own], -np.inf)
-        best, scores = top_n(restrict(tile, allowed if allowed is None or columns is None else allowed[columns]), n)
-        found.items[span, : best.shape[1]] = best if columns is None else columns[best]
-        found.scores[span, : best.shape[1]] = scores
+        places = among.searchsorted(np.arange(own.start, own.stop + 1))  # so that a row's own item is barred
+        best, scores = top_of_tile(likeness(own), np.zeros(len(among)), (places, np.arange(len(among))), n)
+        found.items[span, : best.shape[1]], found.scores[span, : best.shape[1]] = among[best], scores
     return found

@@ -19,6 +19,8 @@ from sparkcf.data.user_rows import histories_of, histories_of_events, request_of
 from sparkcf.errors import SparkcfError
 from sparkcf.numerics.tiles import spans
 from sparkcf.spark import platform
+from sparkcf.spark.held import Held
+from sparkcf.spark.rows import Rows
 from sparkcf.spark.stream import Batches, Stream
 
 POSITIONS, NUMBERS = ArrayType(IntegerType()), ArrayType(DoubleType())
@@ -34,8 +36,10 @@ RECENT = "recent_"  # before the names of a second history in the same rows
 Columns = Mapping[str, tuple[DataType, Callable[[Any], Any]]]  # each column's type, and how to make it from a block
 
 
-def index_items(rows: DataFrame) -> Catalogue:
-    ids = platform.to_arrow(rows.select("item").distinct().coalesce(1).limit(MAX_ITEMS + 1))["item"].combine_chunks()
+def index_items(rows: Rows) -> Catalogue:
+    if not isinstance(rows, pa.Table):
+        rows = platform.to_arrow(rows.select("item").distinct().coalesce(1).limit(MAX_ITEMS + 1))
+    ids = rows["item"].unique()
     if len(ids) > MAX_ITEMS:
         raise SparkcfError(
             f"The input has more than {MAX_ITEMS:,} distinct items, which is the limit. Check that the item column "
@@ -90,8 +94,8 @@ def history_columns(
     }
 
 
-def user_rows(blocks: Stream, user: tuple[DataType, Callable[[Any], Any]], columns: Columns) -> DataFrame:
-    """A row for each user."""
+def user_rows(blocks: Stream | Held, user: tuple[DataType, Callable[[Any], Any]], columns: Columns) -> Any:
+    """A row for each user, on Spark or in the driver as the blocks are."""
     every = {"user": user, **columns}
     schema = StructType([StructField(name, kind) for name, (kind, _) in every.items()])
     return blocks.rows(lambda block: [make(block) for _, make in every.values()], schema)

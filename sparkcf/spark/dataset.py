@@ -1,11 +1,11 @@
-"""A dataset whose histories Spark groups and caches."""
+"""A dataset from rows on Spark. Its histories are cached there, or held by the driver."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from operator import attrgetter
 from types import ModuleType
-from typing import Any
+from typing import cast
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import DataType
@@ -15,22 +15,21 @@ from sparkcf.data.blocks import Blocks, LocalBlocks
 from sparkcf.data.catalogue import Catalogue
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.event_types import normalised
+from sparkcf.data.histories import Histories
 from sparkcf.data.item_details import ItemDetails
 from sparkcf.data.matrix import Matrix
 from sparkcf.data.terms import item_terms
 from sparkcf.errors import SparkcfError
 from sparkcf.models.blend.model import Blend
 from sparkcf.models.registry import AUTO, MODELS, USE_ENGINE
-from sparkcf.spark import blocks, connect
-from sparkcf.spark.resources import available_memory
+from sparkcf.spark import blocks, connect, held, platform
+from sparkcf.spark.resources import available_memory, threads_beside
 from sparkcf.spark.stream import Stream
-
-IN_DRIVER = 500_000  # up to this many events, starting a Spark job for each pass costs more than the pass
 
 
 @dataclass(frozen=True, kw_only=True)
 class SparkDataset(Dataset):
-    stream: Stream  # all the histories on Spark, even where the passes are made in the driver
+    spark: SparkSession
     catalogue: Catalogue
     user_type: DataType
 
@@ -49,27 +48,27 @@ class SparkDataset(Dataset):
 
         `models` are those that were asked for by name.
         """
-        directions = _mllib(rows.sparkSession).directions if settings.engine == "mllib" else None
-        catalogue, partitions = blocks.index_items(rows), settings.spark.partitions
+        spark, partitions = rows.sparkSession, settings.spark.partitions
+        engine = _mllib(spark).directions if settings.engine == "mllib" else None
+        memory = available_memory(spark)
+        holding = None if partitions else held.holding(rows, count, memory)
+        events = platform.to_arrow(rows).combine_chunks() if holding else rows
+        catalogue = blocks.index_items(events)
         if not len(catalogue):
             raise SparkcfError("No events are left to train on.")
         event_types, order = event_types if "event" in rows.columns else None, blocks.order_of(rows)
         goal = _checked_goal(settings.lists.goal, event_types)
         if details is not None and (order or Blend.name in models):  # only blend can list an item that has no events
             catalogue = catalogue.extended(details.items["item"].combine_chunks())
-        small = count <= IN_DRIVER and partitions is None
-        grouped = blocks.group_by_user(
-            rows, 1 if small else partitions or blocks.block_count(count), catalogue, kind, event_types
-        )
-        memory, stream = available_memory(rows.sparkSession), replace(grouped, tasks=partitions).cached()
-        try:
-            histories: Any = LocalBlocks(stream.collect()) if small else stream
-        except BaseException:
-            stream.release()
-            raise
+        histories: Blocks[Histories]
+        if holding:
+            histories = held.group_by_user(events, holding.threads, catalogue, kind, event_types)
+        else:
+            grouped = blocks.group_by_user(rows, partitions or blocks.block_count(count), catalogue, kind, event_types)
+            histories = replace(grouped, tasks=partitions).cached()
         data = cls(
             histories=histories,
-            stream=stream,
+            spark=spark,
             catalogue=catalogue,
             user_type=rows.schema["user"].dataType,
             item_keys=catalogue.keys,
@@ -82,16 +81,24 @@ class SparkDataset(Dataset):
             scale=settings.input.scale,
             liked_from=settings.liked_from,
             seed=settings.seed,
-            memory=memory,
-            engine=directions and partial(directions, stream.map(attrgetter("matrix"))),
+            memory=holding.memory if holding else memory,
+            threads=threads_beside(spark) or 1,
+            engine=engine,
         )
-        data._cached.append(stream)
+        data._cached.append(histories)
         return data
+
+    @cached_property
+    def stream(self) -> Stream:
+        """The histories on Spark, even where the passes are made in the driver."""
+        if isinstance(self.histories, LocalBlocks):
+            return Stream.of(self.spark, self.histories.blocks)
+        return cast(Stream, self.histories)
 
     def check_engine(self, model: str) -> None:
         """Refuse at once, from the catalogue alone, what the `mllib` engine cannot fit."""
         if self.engine is not None and (model == AUTO or MODELS[model] in USE_ENGINE):
-            _mllib(self.stream.frame.sparkSession).check_width(len(self.catalogue), self.memory.heap)
+            _mllib(self.spark).check_width(len(self.catalogue), self.memory.heap)
 
     def user_rows(self, histories: Stream | None = None) -> DataFrame:
         columns = blocks.history_columns(self.order is not None, bool(self.event_types))
@@ -100,7 +107,7 @@ class SparkDataset(Dataset):
     @cached_property
     def _peers(self) -> Blocks[Matrix]:
         if not isinstance(self.histories, Stream):
-            return self.matrices  # one block, whose users are in order
+            return self.matrices  # the driver holds its users in order
         peers: Blocks[Matrix] = self.keep(blocks.peers_of(self.user_rows(self.histories), self.stats))
         return peers
 

@@ -1,41 +1,49 @@
 """Models together with their training users' histories: all that scoring a request takes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import attrgetter
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 from numpy import ndarray
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, LongType
 
 from sparkcf.config import Repeats
 from sparkcf.data.catalogue import Catalogue
 from sparkcf.data.histories import Histories
+from sparkcf.data.memory import Memory
 from sparkcf.data.request import Request
 from sparkcf.data.stats import Stats
-from sparkcf.models.base import Embeds, Model
-from sparkcf.spark import blocks, platform
+from sparkcf.models.base import CITED, Embeds, Model
+from sparkcf.spark import blocks
 from sparkcf.spark.dataset import SparkDataset
+from sparkcf.spark.held import Held
 from sparkcf.spark.ids import user_key
-from sparkcf.spark.scoring import Carousels, Scoring
+from sparkcf.spark.rows import Rows, as_frame, schema_of
+from sparkcf.spark.scoring import Carousels, Scoring, Spread
 from sparkcf.spark.stream import Stream
 from sparkcf.tuning.selection import Models
 
-ITEM_BATCH = 5_000  # rows sent inside one task
+FACTOR_BYTES = 16  # a user's factor is held for scoring, and as a cell of `users`
+ROW_BYTES = 100  # of a row of a list while it is made, without its ids
 
 
 @dataclass(frozen=True)
 class Fitted:
     models: Models
     catalogue: Catalogue
-    users: DataFrame  # `user_rows`, with count, mean and factors
-    cached: Stream | None = None  # the same users as blocks, while the fit's are at hand: quicker than their rows
+    spark: SparkSession
+    user_table: Rows  # `user_rows`, with count, mean and factors
+    cached: Stream | Held | None = None  # the same users as blocks, just after a fit: quicker than their rows
+    memory: Memory | None = None  # of that fit
 
     @classmethod
-    def of(cls, models: Models, data: SparkDataset) -> "Fitted":
-        """Folds every user in, once. `release` frees the result."""
+    def of(cls, models: Models, data: SparkDataset, on_spark: bool = True) -> "Fitted":
+        """Folds every user in, once, on Spark or else wherever the data is. `release` frees the result."""
         factored = models.factored
 
         def factors(request: Request) -> ndarray:
@@ -44,7 +52,10 @@ class Fitted:
         def fold_in(histories: Histories) -> Request:
             return Request(histories, factored.user_factors(histories.matrix) if isinstance(factored, Embeds) else None)
 
-        folded = data.stream.map(fold_in).cached()
+        rank = factored.item_factors().shape[1] if isinstance(factored, Embeds) else 0
+        here = not on_spark and not models.ranker.needs_peers and isinstance(data.histories, Held)
+        here &= data.memory.can_hold(FACTOR_BYTES * rank * data.stats.users)
+        folded = (cast(Held, data.histories) if here else data.stream).map(fold_in).cached()
         columns = {
             **blocks.history_columns(data.order is not None, bool(data.event_types), attrgetter("histories")),
             "count": (LongType(), lambda request: request.matrix.counts.astype("int64")),
@@ -52,7 +63,11 @@ class Fitted:
             "factors": (blocks.NUMBERS, lambda request: blocks.vectors(factors(request))),
         }
         users = blocks.user_rows(folded, (data.user_type, attrgetter("histories.users")), columns)
-        return cls(models, data.catalogue, users, folded)
+        return cls(models, data.catalogue, data.spark, users, folded, data.memory)
+
+    @cached_property
+    def users(self) -> DataFrame:
+        return as_frame(self.spark, self.user_table)
 
     @property
     def stats(self) -> Stats:
@@ -64,19 +79,32 @@ class Fitted:
 
     def everyone(self) -> Stream:
         """Blocks of all training users, with their factors where those are the ranker's."""
+        if isinstance(self.cached, Stream):
+            return self._for_ranker(self.cached)
+        factors = ["factors"] * (self.models.ranker is self.models.factored)
+        return blocks.requests_of(self.users.select("user", *blocks.history_of(self.users), *factors), self.stats)
+
+    def _for_ranker(self, users: Spread) -> Spread:
         own = self.models.ranker is self.models.factored
-        if self.cached is not None:
-            return self.cached if own else self.cached.map(lambda request: replace(request, factors=None))
-        return blocks.requests_of(
-            self.users.select("user", *blocks.history_of(self.users), *["factors"] * own), self.stats
-        )
+        return users if own else users.map(lambda request: replace(request, factors=None))
+
+    def _held(self, rows: int) -> Held | None:
+        """The users' blocks, if the driver holds them and can make so many rows of output itself."""
+        if not (isinstance(self.cached, Held) and self.memory):
+            return None
+        user, item = (ids.nbytes / len(ids) for ids in (self.user_table["user"], self.catalogue.ids))
+        return self.cached if self.memory.can_hold(int(rows * (ROW_BYTES + user + (1 + CITED) * item))) else None
 
     @property
     def user_type(self) -> DataType:
-        return self.users.schema["user"].dataType
+        return schema_of(self.user_table)["user"].dataType
 
     @property
     def items(self) -> DataFrame:
+        return as_frame(self.spark, self.item_table)
+
+    @property
+    def item_table(self) -> pa.Table:
         """item, count, mean, factors, and the position that `users.items` refers to."""
         stats, ids, factored = self.stats, self.catalogue.ids, self.models.factored
         columns = {
@@ -88,9 +116,7 @@ class Fitted:
             ),
             "position": np.arange(len(ids), dtype=np.int32),
         }
-        return platform.from_arrow(
-            self.users.sparkSession, pa.Table.from_batches(pa.table(columns).to_batches(ITEM_BATCH))
-        )
+        return pa.table(columns)
 
     def scoring(self, model: Model) -> Scoring:
         return Scoring(model, self.catalogue, lambda: blocks.peers_of(self.users, self.stats))
@@ -128,9 +154,11 @@ class Fitted:
         barred: DataFrame | None = None,
         repeats: Repeats = "exclude",
         uncited: ndarray | None = None,
-    ) -> DataFrame:
+    ) -> Rows:
         """Lists for these `user_rows`, or for every training user, without the `barred` pairs of user and item."""
         scoring = replace(self.scoring(self.models.ranker), uncited=uncited)
+        if users is None and barred is None and (held := self._held(n * self.stats.users)):
+            return scoring.recommendations(self._for_ranker(held), self.user_type, n, allowed, repeats)
         return scoring.recommendations(*self._asking(users, barred), n, allowed, repeats)
 
     def carousels(
@@ -159,8 +187,12 @@ class Fitted:
         )
         return users.withColumn("key", user_key(users, self.user_type)).join(barred, "key", "left").drop("key")
 
-    def similar_items(self, n: int, allowed: ndarray | None = None) -> DataFrame:
-        return self.scoring(self.models.ranker).similar_items(self.users.sparkSession, n, allowed)
+    def similar_items(self, n: int, allowed: ndarray | None = None) -> Rows:
+        def numbers(count: int) -> Stream | Held:
+            held = self._held(n * len(self.catalogue))
+            return replace(held, blocks=range(count)) if held else Stream.numbers(self.spark, count)
+
+        return self.scoring(self.models.ranker).similar_items(numbers, n, allowed)
 
     def neighbours(self) -> DataFrame:
         return self.scoring(self.models.ranker).neighbours(self.everyone(), self.user_type)

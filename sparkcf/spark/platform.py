@@ -52,9 +52,9 @@ def to_arrow(frame: DataFrame) -> pa.Table:
 
 def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     """A DataFrame of the table's rows, in their order."""
-    if hasattr(DataFrame, "toArrow"):
-        return spark.createDataFrame(table)
     schema = from_arrow_schema(table.schema)
+    if hasattr(DataFrame, "toArrow"):
+        return spark.createDataFrame(table, None if len(table) else schema)  # Connect infers nothing from no rows
     table = table.cast(to_arrow_schema(schema), safe=False)  # only nanoseconds are lost
     # Through pandas, NaN would become null, and each list a Python object.
     from pyspark.sql.pandas.serializers import ArrowStreamSerializer

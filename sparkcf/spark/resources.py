@@ -1,4 +1,4 @@
-"""The memory that this Spark really has."""
+"""The memory and the cores that this Spark really has."""
 
 import re
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from sparkcf.spark.stream import Stream, is_local, is_local_master, parallelism
 MIB = 2**20
 LEAST_OVERHEAD = 384 * MIB  # Spark's own floor for a container's memory outside the heap
 UNTOUCHED = 1536 * MIB  # of a worker's address space, which its libraries reserve and never use
+RESULT_COPIES = 6  # of a result, for which the heap must have room
 
 Setting = Callable[[str], str | None]
 
@@ -43,6 +44,20 @@ def available_memory(spark: SparkSession) -> Memory:
         return Machine(found.memory, min(found.cores, parallelism(spark)))
 
     return Memory(driver, worker_memory(setting, machine, heap), heap)
+
+
+def threads_beside(spark: SparkSession) -> int:
+    """Where Spark is on one machine and this process has as many cores, their number; otherwise 0."""
+    if not is_local_master(spark.conf.get("spark.master", None) or ""):
+        return 0
+    tasks = parallelism(spark)
+    return min(tasks, usable_cores()) if is_local(spark) or tasks <= usable_cores() else 0
+
+
+def largest_result(spark: SparkSession, heap: int) -> int:
+    """The bytes of rows that the driver may collect at once, with room for an estimate to be short."""
+    limit = _size(lambda key: spark.conf.get(key, None), "spark.driver.maxResultSize", 1024 * MIB, bare="b")
+    return min(heap // RESULT_COPIES, limit * 2 // 3 or heap)
 
 
 def worker_memory(setting: Setting, machine: Callable[[], Machine], driver_heap: int) -> int:
@@ -75,8 +90,8 @@ def _in_container(setting: Setting, role: str) -> int:
     return _size(setting, f"spark.{role}.memoryOverhead", overhead) + memory // 2
 
 
-def _size(setting: Setting, key: str, default: int) -> int:
-    """A setting such as 4g in bytes. A bare number is of MiB."""
+def _size(setting: Setting, key: str, default: int, bare: str = "m") -> int:
+    """A setting such as 4g in bytes. A number alone has the unit `bare`."""
     if not (found := re.fullmatch(r"(\d+)([bkmgtp]?)b?", (setting(key) or "").strip().lower())):
         return default
-    return int(found[1]) << 10 * "bkmgtp".index(found[2] or "m")
+    return int(found[1]) << 10 * "bkmgtp".index(found[2] or bare)

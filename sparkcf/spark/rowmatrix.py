@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 from numpy import ndarray
@@ -10,7 +11,6 @@ from pyspark.mllib.linalg.distributed import RowMatrix
 from pyspark.mllib.util import MLUtils
 from pyspark.sql.types import StructField, StructType
 
-from sparkcf.data.dataset import Dataset
 from sparkcf.data.memory import GIB
 from sparkcf.errors import SparkcfError
 from sparkcf.models.projection.spectrum import Problem
@@ -49,10 +49,10 @@ def row_matrix(blocks: Stream, problem: Problem) -> Iterator[RowMatrix]:
         cached.unpersist(False)
 
 
-def directions(blocks: Stream, data: Dataset, problem: Problem) -> ndarray:
-    """(m, k) principal directions, best first; all of them where θ has yet to choose k."""
+def directions(data: Any, problem: Problem) -> ndarray:
+    """(m, k) principal directions of a `SparkDataset`, best first; all of them where θ has yet to choose k."""
     items, users = data.stats.items, data.stats.users
-    with row_matrix(blocks, problem) as matrix:
+    with row_matrix(data.stream.map(attrgetter("matrix")), problem) as matrix:
         if not problem.centred or users < 2:  # one row has no covariance
             return matrix.computeSVD(problem.rank or items, rCond=1e-12).V.toArray()
         if problem.rank is None:

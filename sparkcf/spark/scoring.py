@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy import ndarray
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import ArrayType, DataType, DoubleType, IntegerType, StringType, StructField, StructType
 
@@ -22,7 +22,11 @@ from sparkcf.ranking import lists
 from sparkcf.ranking.passes import with_models
 from sparkcf.ranking.predictions import predict
 from sparkcf.spark import blocks
+from sparkcf.spark.held import Held
+from sparkcf.spark.rows import Rows
 from sparkcf.spark.stream import Batches, Stream
+
+Spread = TypeVar("Spread", Stream, Held)
 
 LIST_CELLS = 2_000_000  # rows of output that a task holds at once
 SIMILAR_RUN = 1_000  # items in one unit of work
@@ -53,13 +57,13 @@ class Scoring:
     def item_type(self) -> DataType:
         return from_arrow_type(self.catalogue.ids.type)
 
-    def apply(self, users: Stream, function: Callable[[Any, Any], Any]) -> Stream:
+    def apply(self, users: Spread, function: Callable[[Any, Any], Any]) -> Spread:
         """`function(model, x)` of each x in `users`."""
         return cast(
-            Stream, with_models(users, [self.model], self.peers, lambda ready, thing: function(ready[0], thing))
+            Spread, with_models(users, [self.model], self.peers, lambda ready, thing: function(ready[0], thing))
         )
 
-    def _pieces(self, users: Stream, rows_each: int) -> Stream:
+    def _pieces(self, users: Spread, rows_each: int) -> Spread:
         pieces = users.flat_map(lambda block: map(block.take, spans(len(block), rows_each, LIST_CELLS)))
         return pieces.flat_map(blocks.join_pieces) if self.model.needs_peers else pieces.spread(blocks.join_pieces)
 
@@ -91,14 +95,14 @@ class Scoring:
         return self.apply(Stream(asking, decode), answer).rows(list, columns)
 
     def recommendations(
-        self, users: Stream, user_type: DataType, n: int, allowed: ndarray | None, repeats: Repeats = "exclude"
-    ) -> DataFrame:
+        self, users: Spread, user_type: DataType, n: int, allowed: ndarray | None, repeats: Repeats = "exclude"
+    ) -> Rows:
         ids, uncited = self.catalogue.ids, self.uncited
         columns = schema(user=user_type, **list_columns(self.item_type))
 
         def answer(model: Model, request: Request) -> list[Any]:
-            rows, values = list_rows(lists.recommend(model, request, n, allowed, repeats, explain=True), ids, uncited)
-            return [request.histories.users.take(rows), *values]
+            found = list_rows(lists.recommend(model, request, n, allowed, repeats, explain=True), ids, uncited)
+            return [request.histories.users.take(found[0]), *found[1]]
 
         return self.apply(self._pieces(users, min(n, len(ids))), answer).rows(list, columns)
 
@@ -115,7 +119,8 @@ class Scoring:
         pieces = self._pieces(users, sum(min(n, len(group)) for group in groups))
         return self.apply(pieces, answer).flat_map(iter).rows(list, columns)
 
-    def similar_items(self, spark: SparkSession, n: int, allowed: ndarray | None) -> DataFrame:
+    def similar_items(self, numbers: Callable[[int], Stream | Held], n: int, allowed: ndarray | None) -> Rows:
+        """`numbers(count)` spreads the work."""
         model, ids = self.model, self.catalogue.ids
         runs = list(spans(len(ids), 1, max(1, min(SIMILAR_RUN, LIST_CELLS // min(n, len(ids))))))
 
@@ -125,7 +130,7 @@ class Scoring:
             return [ids.take(rows + runs[run].start), ranks, ids.take(items), scores]
 
         columns = schema(item=self.item_type, rank=IntegerType(), similar_item=self.item_type, score=DoubleType())
-        return Stream.numbers(spark, len(runs)).rows(answer, columns)
+        return numbers(len(runs)).rows(answer, columns)
 
     def neighbours(self, users: Stream, user_type: DataType) -> DataFrame:
         assert isinstance(self.model, NeighbourModel)

@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, StructField, StructType
 
-from sparkcf.data.blocks import Sums, add_up
+from sparkcf.data.blocks import Sums, add_up, add_up_runs
 from sparkcf.data.spool import Spool
 from sparkcf.spark import connect, platform
 from sparkcf.spark.machine import usable_memory
@@ -88,6 +88,12 @@ class Stream:
         frame = spark.range(count, numPartitions=max(1, min(count, parallelism(spark))))
         return cls(frame, lambda batches: (number for batch in batches for number in batch["id"].to_pylist()))
 
+    @classmethod
+    def of(cls, spark: SparkSession, things: Sequence[Any]) -> "Stream":
+        """What the driver holds, in its order."""
+        shipments = [ship(spark, thing) for thing in things]
+        return cls.numbers(spark, len(shipments)).map(lambda number: shipments[number].open())
+
     @property
     def _tasks(self) -> int:
         return self.tasks or parallelism(self.frame.sparkSession)
@@ -132,11 +138,17 @@ class Stream:
         return list(_unpack(platform.to_arrow(self.parcels()).to_batches()))
 
     def sum(self, function: Callable[[Any], Sums], nbytes: int = 0) -> Sums:
-        """Add up `function` of every object. What reaches the driver does not grow with the number of partitions."""
+        return self._by_task(lambda things: add_up(map(function, things)), nbytes)
+
+    def fold(self, function: Callable[[Iterable[Any]], Sums], nbytes: int = 0) -> Sums:
+        return self._by_task(lambda things: add_up_runs(function, things), nbytes)
+
+    def _by_task(self, function: Callable[[Iterable[Any]], Sums], nbytes: int) -> Sums:
+        """Add up `function` of each task's objects. What reaches the driver does not grow with the partitions."""
         decode, tasks = self.decode, self._tasks
 
         def task(batches: Batches) -> Batches:
-            return _pieces(_cut(add_up(map(function, decode(batches)))))
+            return _pieces(_cut(function(decode(batches))))
 
         pieces, shipment = _run(self.frame.coalesce(tasks), task, "key long, parcel binary", once=True)
         try:
@@ -181,14 +193,6 @@ class Stream:
         return Stream(
             platform.repartition_by_id(met, tasks, "task").sortWithinPartitions("own", "order"), decode, self.tasks
         )
-
-
-def frame_of_large_rows(spark: SparkSession, table: pa.Table) -> DataFrame:
-    """A Connect server would hold several copies of the table in its heap, so there its rows go to the workers."""
-    if not connect.is_remote(spark) or table.nbytes < PIECE_BYTES:
-        return platform.from_arrow(spark, table)
-    rows = [ship(spark, table.take([row]).to_batches()[0]) for row in range(len(table))]
-    return Stream.numbers(spark, len(rows)).rows(lambda row: rows[row].open().columns, from_arrow_schema(table.schema))
 
 
 Piece = tuple[int, Any]  # (place in the sum << 32 | number of the piece, its value)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import StructType
 
-Rows: TypeAlias = DataFrame | pa.Table  # the second for rows that the driver holds
+from sparkcf.spark.rows import Rows
+
 Order = tuple[str, int]  # a series, and a number in it
 
 # File statistics would copy user ids into the log, which outlives the data; and we never filter by them.

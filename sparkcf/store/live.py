@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import astuple, replace
 
 import pyarrow as pa
-from pyspark.sql import functions as F
 
 from sparkcf.config import StoreSettings
+from sparkcf.spark.rows import Rows, with_constant
 from sparkcf.store import layout, reader
-from sparkcf.store.backend import Rows
 from sparkcf.store.layout import Attempt, Live
 from sparkcf.store.tables import Store, Table
 
@@ -74,10 +73,7 @@ def with_run(live: Live | None, run: Attempt, began: int, settings: StoreSetting
 
 def write_output(store: Store, table: Table, rows: Rows, live: Live, notes: Mapping[str, object]) -> None:
     """Replace an output table with `live`'s rows, unless a later live run has already written it."""
-    if isinstance(rows, pa.Table):
-        stamped = rows.append_column("run_id", pa.repeat(live.run.run_id, len(rows)))
-    else:
-        stamped = rows.withColumn("run_id", F.lit(live.run.run_id))
+    stamped = with_constant(rows, "run_id", live.run.run_id)
     # The low half lets the same run write again, say with another N.
     order = f"sparkcf-{live.origin}", lambda: live.sequence << 32 | table.version() + 1
     if not table.replace(stamped, order, notes) and reader.require_live(store).answers_as(live):

@@ -19,12 +19,12 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
+from sparkcf.spark.rows import Rows, schema_of
 from sparkcf.spark.stream import is_local
 from sparkcf.store import direct, local_files
-from sparkcf.store.backend import PROPERTIES, Order, Rows, Shape
+from sparkcf.store.backend import PROPERTIES, Order, Shape
 from sparkcf.store.spark_backend import SparkBackend
 
 CHECKPOINT_INTERVAL = 10  # commits, as in Delta on Spark
@@ -212,8 +212,7 @@ def _schema_for(rows: Rows, shape: Shape) -> StructType:
     def nullable(node: dict[str, Any]) -> dict[str, Any]:
         return node | {key: True for key in ("nullable", "containsNull", "valueContainsNull") if key in node}
 
-    given = from_arrow_schema(rows.schema) if isinstance(rows, pa.Table) else rows.schema
-    schema = StructType.fromJson(json.loads(given.json(), object_hook=nullable))
+    schema = StructType.fromJson(json.loads(schema_of(rows).json(), object_hook=nullable))
     schema["run_id"].metadata = shape.metadata
     return schema
 

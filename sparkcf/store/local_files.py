@@ -11,7 +11,8 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from deltalake.transaction import AddAction
 
-from sparkcf.store.backend import Rows, Shape
+from sparkcf.spark.rows import Rows
+from sparkcf.store.backend import Shape
 from sparkcf.store.spark_backend import laid_out
 
 STAGING = "_writing-"  # readers and vacuums pass over a name that starts with an underscore

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
 from sparkcf.spark import platform
+from sparkcf.spark.rows import Rows, as_frame, schema_of, with_constant, with_text
 from sparkcf.store import codec, layout, reader, rules
 from sparkcf.store.codec import Saved
 from sparkcf.store.layout import Attempt
@@ -17,21 +17,21 @@ from sparkcf.store.tables import Store
 LEADING = ("user", "item", "count", "mean", "factors")  # the columns for people and other programs come first
 
 
-def save(store: Store, run: Attempt, saved: Saved, items: DataFrame, users: DataFrame) -> None:
+def save(store: Store, run: Attempt, saved: Saved, items: Rows, users: Rows) -> None:
     """Append the run's rows, with all their columns. No reader looks at them until `live` names this attempt."""
 
-    def stamped(frame: DataFrame) -> DataFrame:
-        return frame.select(F.lit(run.run_id).alias("run_id"), "*", F.lit(run.attempt).cast("long").alias("attempt"))
+    def stamped(rows: Rows) -> Rows:
+        given = schema_of(rows).names
+        columns = dict.fromkeys(["run_id", *(name for name in LEADING if name in given), *given, "attempt"])
+        return with_constant(with_constant(rows, "run_id", run.run_id), "attempt", run.attempt).select(list(columns))
 
-    arrays = codec.encode(saved)
-    arrays = arrays.add_column(0, "run_id", pa.repeat(run.run_id, len(arrays)))
-    store[layout.ARRAYS].append(arrays.append_column("attempt", pa.repeat(run.attempt, len(arrays))))
-    for table, role, frame in ((store[layout.ITEMS], "item", items), (store[layout.USERS], "user", users)):
+    store[layout.ARRAYS].append(stamped(codec.encode(saved)))
+    for table, role, rows in ((store[layout.ITEMS], "item", items), (store[layout.USERS], "user", users)):
+        rows, schema = with_text(rows, f"{role}_text", role), table.schema()
         # Until this run is live, the id column keeps the live run's type.
-        kind = (table.schema() or frame.schema)[role].dataType
-        ids = {f"{role}_text": frame[role].cast("string"), role: platform.try_cast(frame[role], kind)}
-        columns = dict.fromkeys([*(name for name in LEADING if name in frame.columns), *frame.columns])
-        table.append(stamped(frame.select(*columns).withColumns(ids)))
+        if schema is not None and schema[role].dataType != schema_of(rows)[role].dataType:
+            rows = _retyped(as_frame(store.spark, rows), role, schema[role].dataType)
+        table.append(stamped(rows))
 
 
 def match_types(store: Store, item_type: DataType, user_type: DataType) -> None:

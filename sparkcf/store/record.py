@@ -72,6 +72,7 @@ class Metrics(Record, extra="allow"):
     ndcg_se: Annotated[float, Stored("ndcg_se")] = 0.0
     popular_ndcg: Annotated[float | None, Stored("popular_ndcg")] = None  # of `trending`, where there are times
     split: Annotated[str, Stored("split")] = "hash"  # on which the lists were judged; or "time", or "last"
+    share: Annotated[float, Stored("share")] = 1.0  # of the users, on whom a hashed trial was made
 
 
 class Observed(Record):

@@ -13,9 +13,10 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import AtomicType, StructType
 
 from sparkcf.spark import connect, platform
-from sparkcf.spark.stream import PIECE_BYTES, frame_of_large_rows
+from sparkcf.spark.rows import Rows, as_frame
+from sparkcf.spark.stream import PIECE_BYTES
 from sparkcf.store import names
-from sparkcf.store.backend import DELTA_RETENTION_HOURS, PROPERTIES, RETENTIONS, Order, Rows, Shape
+from sparkcf.store.backend import DELTA_RETENTION_HOURS, PROPERTIES, RETENTIONS, Order, Shape
 
 ABSENT = (
     "DELTA_TABLE_NOT_FOUND",
@@ -110,11 +111,8 @@ class SparkBackend:
     def _writer(self, rows: Rows, shape: Shape) -> DataFrameWriter:
         if shape.rows_per_file and isinstance(rows, pa.Table) and rows.nbytes >= PIECE_BYTES:
             shape = replace(shape, rows_per_file=LARGE_ROWS_PER_FILE)
-        if isinstance(rows, pa.Table):
-            rows = (
-                frame_of_large_rows(self.spark, rows) if shape.rows_per_file else platform.from_arrow(self.spark, rows)
-            )
-            rows = rows if shape.rows_per_file else rows.coalesce(1)
+        small = isinstance(rows, pa.Table) and rows.nbytes < PIECE_BYTES
+        rows = as_frame(self.spark, rows).coalesce(1) if small else as_frame(self.spark, rows)
         writer = laid_out(connect.with_plain_text(rows).withMetadata("run_id", shape.metadata), shape)
         return writer.format("delta").options(**PROPERTIES, partitionOverwriteMode="static")
 

@@ -18,8 +18,9 @@ from pyspark.sql.types import StructType
 from sparkcf.errors import SparkcfError, StoreError
 from sparkcf.spark.connect import is_remote
 from sparkcf.spark.files import Files, shown
+from sparkcf.spark.rows import Rows
 from sparkcf.store import layout, names, places, reader, run_rows
-from sparkcf.store.backend import DELTA_RETENTION_HOURS, RETENTIONS, Backend, Rows, Shape
+from sparkcf.store.backend import DELTA_RETENTION_HOURS, RETENTIONS, Backend, Shape
 from sparkcf.store.leases import Leases
 from sparkcf.store.local_backend import LocalBackend
 from sparkcf.store.spark_backend import CatalogBackend, SparkBackend

@@ -23,6 +23,8 @@ log = logging.getLogger("sparkcf")
 CANDIDATES = ("ease", "ppca", "projection", "popular")  # in this order they win ties
 ORDERED_CANDIDATES = ("blend", "ease", "trending", "ppca", "projection")  # where there are times or an order
 ENOUGH_FOR_BLEND = 1_000  # returning users, from which `auto` does not try ease, which is one of blend's signals
+WIDE, HEAT_RANK = 6_000, 12  # past so many items, `projection` first runs a heat at this rank
+HOPELESS_RMSE, HOPELESS_NDCG = 1.02, 0.9  # times the best so far: past both, it goes no further
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Candidate:
 
     def refit(self, data: Dataset) -> Model:
         log.info("Fitting %s to all ratings", self.model.name)
-        fitted: Model = self.model.fit(data, self.tuned.parameters, self.model)
+        fitted: Model = self.model.fit(data, self.tuned.parameters, self.tuned.start or self.model)
         return replace(fitted, beta=self.model.beta)
 
     def summary(self) -> dict[str, Any]:
@@ -115,7 +117,7 @@ class Selection:
             (self.predictor or self.ranker).quality, **{name: getattr(lists, name) for name in Quality.LISTS}
         )
 
-    def refit(self, data: Dataset, settings: Settings) -> Models:
+    def refit(self, data: Dataset) -> Models:
         ranker = self.ranker.refit(data)
         if self.predictor is self.ranker:
             return Models(ranker, ranker)
@@ -160,32 +162,29 @@ def select(
     each: bool = False,
     ahead: bool = True,
     earlier: Earlier | None = None,
+    whole: bool = False,
 ) -> Selection:
     """Try the models on shared splits: lists on the future where there is one, and ratings on a hash of the pairs.
 
     Only with `each` are all of them judged on all that they can do. Otherwise what could not win is skipped.
     Without `ahead`, lists too are judged on the hash. With `earlier`, only its models are tried, each in its role.
+    A race between models, and one that `tunes_on_sample`, take a sample of a large input's users, unless `whole`.
     """
+    racing, kept = len(models) > 1 and not each, dict[str, Any]()
+    if earlier:
+        kept = {own.name: own for own in (earlier.models.ranker, earlier.models.predictor) if own}
+        models, settings = [MODELS[name] for name in kept], with_choices(settings, earlier.models)
+    names, trials = [model.name for model in models], list[Candidate]()
     with ExitStack() as cached:
 
         @cache
-        def hashed() -> Validation:
-            cached.callback((split := Validation.of(data)).release)
+        def hashed(on_sample: bool) -> Validation:
+            cached.callback((split := Validation.on_sample(data) if on_sample else Validation.of(data)).release)
             return split
 
-        if (future := Validation.ahead(data) if ahead else None) is not None:
-            cached.callback(future.release)
-        kept: dict[str, Any] = {}
-        if earlier:
-            kept = {own.name: own for own in (earlier.models.ranker, earlier.models.predictor) if own}
-            models, settings = [MODELS[name] for name in kept], with_choices(settings, earlier.models)
-        names, trials = [model.name for model in models], []
-        if future and not each and "blend" in names and future.returning_users >= ENOUGH_FOR_BLEND:
-            models = [model for model in models if model.name != "ease"]
-        for model in models:
-            log.info("Trying %s on held-out %s", model.name, "ratings" if data.kind == "ratings" else "events")
-            began, split = time.monotonic(), hashed() if model.predicts or not future else future
-            own, quality = settings_of(model, settings), Quality()
+        def tried(model: type[Trainable], own: Any) -> Candidate:
+            began, on_sample = time.monotonic(), not whole and (model.tunes_on_sample or racing)
+            split, quality = hashed(on_sample) if model.predicts or not future else future, Quality()
             tuned = kept[model.name].resume(split, own, earlier.places) if earlier else model.tune(split, own)
             if earlier and model.name != earlier.models.ranker.name:
                 judged = tuned.model
@@ -196,12 +195,37 @@ def select(
             else:
                 judged = tuned.model
             if data.kind == "ratings" and (split is not future or not any(other.predicts for other in models)):
-                quality = with_errors(
-                    quality, hashed(), Popular.fit(hashed().past, None) if split is future else tuned.model
-                )
+                rated = hashed(on_sample)
+                quality = with_errors(quality, rated, Popular.fit(rated.past, None) if split is future else tuned.model)
             tuned = replace(tuned, model=replace(tuned.model, beta=judged.beta))
-            trials.append(Candidate(tuned, quality, time.monotonic() - began))
+            return Candidate(tuned, replace(quality, share=split.share), time.monotonic() - began)
+
+        if (future := Validation.ahead(data) if ahead else None) is not None:
+            cached.callback(future.release)
+        if future and not each and "blend" in names and future.returning_users >= ENOUGH_FOR_BLEND:
+            models = [model for model in models if model.name != "ease"]
+        for model in models:
+            log.info("Trying %s on held-out %s", model.name, "ratings" if data.kind == "ratings" else "events")
+            own = settings_of(model, settings)
+            heat = _heat(model, own, data) if racing else None
+            first = tried(model, heat) if heat else None
+            trials.append(first if first and _is_hopeless(first, Selection(trials)) else tried(model, own))
     return Selection(trials)
+
+
+def _heat(model: type[Trainable], settings: Any, data: Dataset) -> Any:
+    """Settings for a cheap first try, if the model's own search would be dear."""
+    searches = model.name == "projection" and not (settings.rank or settings.theta)
+    dear = searches and data.stats.items > WIDE and data.stats.users > HEAT_RANK
+    return settings.model_copy(update={"rank": HEAT_RANK}) if dear else None
+
+
+def _is_hopeless(heat: Candidate, others: Selection) -> bool:
+    if others.predictor is None:
+        return False
+    own, best = heat.quality, others.quality
+    behind = bool(own.rmse and best.rmse and own.rmse > HOPELESS_RMSE * best.rmse)
+    return behind and (own.ndcg is None or own.ndcg < HOPELESS_NDCG * (best.ndcg or 0))
 
 
 def with_choices(settings: Settings, models: Models) -> Settings:
@@ -211,4 +235,4 @@ def with_choices(settings: Settings, models: Models) -> Settings:
 
 
 def train(data: Dataset, name: str, settings: Settings) -> Models:
-    return select(data, candidates(data, name, settings), settings).refit(data, settings)
+    return select(data, candidates(data, name, settings), settings).refit(data)

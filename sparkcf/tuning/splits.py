@@ -17,15 +17,29 @@ from sparkcf.data.stats import Stats
 
 HELD_SHARE = 0.1
 HELD_RATINGS = 200_000  # enough to choose a setting; larger inputs hold out from a sample of their users
+PER_ITEM = 200  # ratings, on average, that a sample keeps: with fewer, plain models would win where they should not
+FEWEST_USERS = 5_000
+
+
+def _held_users(data: Dataset, seed: int) -> tuple[float, str]:
+    """The share of the users from whom ratings are held out, and the salt of their draws."""
+    return HELD_RATINGS / (HELD_SHARE * max(1, data.stats.ratings)), f"held users {seed}"
+
+
+def trial_sample(data: Dataset, seed: int) -> tuple[Dataset, float]:
+    """Enough of the users to choose on, with all those that `by_hash` holds ratings out from; and their share."""
+    stats, (share, salt) = data.stats, _held_users(data, seed)
+    share = max(share, PER_ITEM * stats.active_items / max(1, stats.ratings), FEWEST_USERS / max(1, stats.users))
+    return (data.sample(share, salt), share) if share < 1 else (data, 1.0)
 
 
 def by_hash(data: Dataset, seed: int) -> Callable[[Histories], Split]:
     """Hold out some pairs, with all their events, by a hash of the ids. Every user keeps one to train on."""
     item_keys = data.item_keys * np.uint64(3)  # 3: user 7 with item 7 must not cancel
-    user_share = HELD_RATINGS / (HELD_SHARE * max(1, data.stats.ratings))
+    user_share, salt = _held_users(data, seed)
 
     def split(block: Histories) -> Split:
-        out = block.spread(uniform(block.keys, f"held users {seed}") < user_share)
+        out = block.spread(uniform(block.keys, salt) < user_share)
         pairs = block.spread(block.keys)[out] + item_keys[block.items[out]]
         out[out] = uniform(pairs, f"held ratings {seed}") < HELD_SHARE
         return Split.of(block, out & block.spread(block.row_sums(out) < block.counts))

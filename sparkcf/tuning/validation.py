@@ -17,7 +17,7 @@ from sparkcf.ranking.lists import recommend_each
 from sparkcf.ranking.passes import with_models
 from sparkcf.ranking.predictions import predict
 from sparkcf.tuning.metrics import Sample, error_moments, list_measures, mae_rmse, moments
-from sparkcf.tuning.splits import HeldOut, by_hash, by_last, by_time
+from sparkcf.tuning.splits import HeldOut, by_hash, by_last, by_time, trial_sample
 
 M = TypeVar("M", bound=Model)
 
@@ -46,6 +46,7 @@ class Quality:
     ndcg_se: float = 0.0
     popular_ndcg: float | None = None  # of `trending`, where there are times
     split: str = "hash"  # on which the lists were judged
+    share: float = 1.0  # of the users, on whom a hashed trial was made
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Validation:
     splits: Blocks[Split]
     held_out: Blocks[HeldOut]
     kind: Literal["hash", "time", "last"]
+    share: float = 1.0
 
     @classmethod
     def _by(cls, data: Dataset, kind: Any, split: Callable[[Histories], Split]) -> Self:
@@ -69,6 +71,12 @@ class Validation:
     def of(cls, data: Dataset, salt: int = 0) -> Self:
         """By a hash of the pairs. `release` frees it."""
         return cls._by(data, "hash", by_hash(data, data.seed + salt))
+
+    @classmethod
+    def on_sample(cls, data: Dataset) -> Self:
+        """`of`, with the same ratings held out, but without most other users of a large input."""
+        sample, share = trial_sample(data, data.seed)
+        return replace(cls._by(sample, "hash", by_hash(data, data.seed)), share=share)
 
     @classmethod
     def ahead(cls, data: Dataset) -> Self | None:

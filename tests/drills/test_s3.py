@@ -106,7 +106,8 @@ def test_sigkill_after_any_commit_leaves_whole_tables_and_a_retry_succeeds(bucke
         time.sleep(delay)
         os.killpg(process.pid, signal.SIGKILL)  # the Python driver and its JVM
         assert process.wait() == -signal.SIGKILL
-        assert set(left := holders(store)) <= {"night-1", "night-2"}
+        left = holders(store)
+        assert set(left) <= {"night-1", "night-2"}
         print(f"killed after {commits(bucket, store) - before} commits (+{delay} s): {left}")
         return store
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pyspark import cloudpickle
 from scipy import sparse
 
-from sparkcf.data.blocks import add_up
+from sparkcf.data.blocks import add_up, add_up_runs
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.histories import Histories
 from sparkcf.data.matrix import Matrix
@@ -55,10 +55,16 @@ class Measured:
         return [np.copy(part) if isinstance(part, np.ndarray) else part for part in sums]
 
     def sum(self, function, nbytes=0):
+        return self._by_task(lambda blocks: add_up(map(function, blocks)))
+
+    def fold(self, function, nbytes=0):
+        return self._by_task(lambda blocks: add_up_runs(function, blocks))
+
+    def _by_task(self, function):
         def run(sent):
             own, prepare = sent
             met = prepare(Spool(self.peers)) if prepare else lambda block: block
-            return add_up(own(met(self.step(block))) for block in self.blocks)
+            return own(met(self.step(block)) for block in self.blocks)
 
         return self._in_worker((function, self.prepare), run)
 
@@ -122,4 +128,4 @@ def measure(data, work):
 
 def train(data, model, settings):
     """The trial, its validation and the final fit."""
-    return select(data, [model], settings).refit(data, settings)
+    return select(data, [model], settings).refit(data)

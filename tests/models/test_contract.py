@@ -150,6 +150,8 @@ def test_a_rating_model_refuses_events_and_auto_ranks_them(name):
 def test_spark_equals_in_process_and_a_given_history_equals_the_stored_one(spark, name, partitions):
     from sparkcf.spark.fitted import Fitted
 
+    if name == "toy" and spark.version < "4":
+        pytest.skip("the cloudpickle of Spark 3.5 turns a dataclass's class variables into fields")
     cloudpickle.register_pickle_by_value(toy)  # the workers cannot import the tests
     values = settings(spark__partitions=partitions, **QUICK)
     data = spark_data(spark, MATRIX, values)

@@ -65,7 +65,7 @@ def test_weights_outside_the_dense_solve_match_the_oracle(keep, seed, l2, pieces
 
 @pytest.mark.parametrize("best", [0.9, 45, 4_000])
 def test_the_search_for_l2_climbs_to_the_best_from_either_side(best):
-    trial = SimpleNamespace(past=local(planted()), ndcg=lambda model: -abs(np.log(model.l2 / best)))
+    trial = SimpleNamespace(past=local(planted()), share=1, ndcg=lambda model: -abs(np.log(model.l2 / best)))
     found = Ease.tune(trial, own(Ease)).parameters.l2
     assert abs(np.log(found / best)) < 0.55 * np.log(ease.L2_STEP)
 
@@ -125,3 +125,10 @@ def test_a_wide_catalogue_gets_the_same_lists_and_reasons_with_no_tile(monkeypat
     assert 0 < dense.fallback.sum() < 200
     for ours, theirs in zip(found, dense, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_the_dense_solve_takes_only_the_items_that_hold_most_of_the_ratings(monkeypatch):
+    monkeypatch.setattr(ease, "TRIAL_ITEMS", 2)
+    matrix = np.where(np.arange(50)[:, None] < [50, 50, 50, 40, 5, 5], 1.0, np.nan)
+    chosen, four, six = (Ease.fit(local(matrix), own(Ease, dense_items=size)).weights for size in (None, 4, 6))
+    assert (chosen != four).nnz == 0 < (chosen != six).nnz

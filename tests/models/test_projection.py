@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from sparkcf.data.memory import Memory
 from sparkcf.errors import SparkcfError
-from sparkcf.models.projection import spectrum
+from sparkcf.models.projection import spectrum, subspace
 from sparkcf.models.projection.filled import Votes
 from sparkcf.models.projection.model import Projection
 from sparkcf.models.svd import Svd
+from sparkcf.ranking import lists
 from sparkcf.ranking.predictions import predict
 from sparkcf.tuning.validation import Validation
 from tests import oracles
@@ -126,3 +127,19 @@ def test_svd_is_equation_3(fill, seed, rank):
     np.testing.assert_allclose(
         predict_all(model, matrix), oracles.clip(oracles.densify(matrix, fill, rank), matrix), atol=1e-6
     )
+
+
+@pytest.mark.parametrize(("worth", "tried"), [(0.0005, 4), (0.9, 2)])
+def test_the_search_for_a_rank_widens_only_while_that_pays(monkeypatch, worth, tried):
+    monkeypatch.setattr(subspace, "FIRST_SEARCH", 2)
+    monkeypatch.setattr(subspace, "WORTH_DOUBLING", worth)
+    assert len(Projection.tune(Validation.of(local(planted())), own(Projection)).curve) == tried
+
+
+def test_similar_items_are_the_nearest_of_the_most_rated_that_are_allowed(monkeypatch):
+    monkeypatch.setattr(lists, "SIMILAR_AMONG", 20)
+    model, allowed = Projection.fit(local(planted()), own(Projection, rank=5)), np.arange(60) % 4 > 0
+    among = [item for item in np.argsort(-model.stats.counts, kind="stable") if allowed[item]][:20]
+    vectors = model.item_directions() / np.linalg.norm(model.item_directions(), axis=1, keepdims=True)
+    for item, found in enumerate(lists.similar(model, slice(10, 60), 3, allowed).items, 10):
+        assert found.tolist() == sorted(set(among) - {item}, key=lambda other: -vectors[item] @ vectors[other])[:3]

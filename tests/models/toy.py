@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from sparkcf.data.storable import stored
 from sparkcf.models.base import Scorer, Trainable
@@ -28,5 +29,5 @@ class Toy(Trainable):
         block = request.matrix
         return Scorer(block.dot(self.stats.liked(block.values), self.together).__getitem__)
 
-    def similarity(self, items):
-        return self.together[items].copy(), None
+    def related(self, items):
+        return sparse.csr_array(self.together[items])

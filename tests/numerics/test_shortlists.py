@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from sparkcf.numerics.compiled import frozen
-from sparkcf.numerics.products import Entries, Product, rows_times
-from sparkcf.numerics.shortlists import top_of_product, top_of_tile
+from sparkcf.numerics.products import REREAD, Entries, Product, rows_times
+from sparkcf.numerics.shortlists import top_of_product, top_of_rows, top_of_tile
 
 ROWS = 6
 
@@ -49,3 +49,25 @@ def test_products_are_the_dense_ones(seed, density):
     some = rows_times(product.left.indptr[2:6], *product.left[1:], frozen(right, np.float32))
     np.testing.assert_array_equal(some, left[2:5] @ right)
     np.testing.assert_array_equal(product.dot(vector), left @ right @ vector)
+
+
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@given(seed=st.integers(0, 10_000), width=st.sampled_from([1, 15, 16, 32, 33, 70]))
+def test_a_product_by_panels_is_the_dense_one(precision, seed, width):
+    rng = np.random.default_rng(seed)
+    left, right = whole_numbers(rng, (40, 9), 0.6), whole_numbers(rng, (9, width), 1)
+    left[7] = 0
+    rows = Entries.of(sparse.csr_array(left))
+    assert rows.indptr[-1] - rows.indptr[3] > REREAD * len(right)
+    found = rows_times(rows.indptr[3:], rows.labels, frozen(rows.weights, precision), frozen(right, precision))
+    np.testing.assert_array_equal(found, left[3:] @ right)
+
+
+@given(seed=st.integers(0, 10_000), n=st.sampled_from([1, 3, 30]))
+def test_the_top_of_sparse_rows_is_a_stable_sort_of_their_positive_entries(seed, n):
+    rng = np.random.default_rng(seed)
+    rows, allowed = whole_numbers(rng, (ROWS, 30), 0.6), rng.random(30) < 0.8
+    columns, scores = top_of_rows(Entries.of(sparse.csr_array(rows)), 4, allowed, n)
+    for row in range(ROWS):
+        usable = [column for column in range(30) if rows[row, column] > 0 and allowed[column] and column != 4 + row]
+        assert columns[row, scores[row] > 0].tolist() == sorted(usable, key=lambda column: -rows[row, column])[:n]

@@ -17,7 +17,7 @@ def tried(data, earlier=None):
 def test_carried_arrays_follow_their_items_and_do_not_flatter_the_held_out_error():
     matrix = planted(users=600)
     yesterday, today = local(matrix[:550, 5:]), local(matrix)
-    models = tried(yesterday).refit(yesterday, settings())
+    models = tried(yesterday).refit(yesterday)
     fresh, resumed = tried(today), tried(today, Earlier(models, np.r_[[-1] * 5, :55]))
     assert [trial.model.name for trial in resumed.trials] == list({models.ranker.name: 0, "ppca": 0})
     assert resumed.predictor.model.steps < fresh.predictor.model.steps
@@ -32,7 +32,7 @@ def test_blend_keeps_its_rankers_and_is_judged_with_those_that_never_saw_the_las
     rows, model = timed.usual()
     data = timed.dataset(rows, catalogue=timed.details())
     resumed = tried(data, Earlier(selection.Models(model, None), np.arange(timed.ITEMS)))
-    assert resumed.refit(data, settings()).ranker.rankers is model.rankers
+    assert resumed.refit(data).ranker.rankers is model.rankers
     assert resumed.quality == tried(data).quality
 
 

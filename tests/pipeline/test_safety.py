@@ -16,6 +16,7 @@ import sparkcf
 from sparkcf.pipeline import history
 from sparkcf.spark import blocks
 from sparkcf.spark.fitted import Fitted
+from sparkcf.spark.rows import as_frame
 from sparkcf.store import prune, reader
 from sparkcf.store.tables import Store, Table
 from tests.nights import Killed, holders, interrupt, kill, night, published, stored
@@ -67,7 +68,7 @@ def test_a_write_that_fails_half_way_changes_nothing_and_is_recorded(spark, rati
     lists = Fitted.recommendations
 
     def failing(*arguments):
-        return lists(*arguments).withColumn(
+        return as_frame(spark, lists(*arguments)).withColumn(
             "score", F.when(F.col("user") == "u200", F.raise_error("disk full")).otherwise(F.col("score"))
         )
 

@@ -73,7 +73,7 @@ def test_auto_chooses_blend_and_its_figure_is_a_forecast():
     later = rows["time"] > rows["time"].quantile(0.94)
     data, values = timed.dataset(rows[~later]), settings()
     chosen = selection.select(data, selection.candidates(data, "auto", values), values)
-    model, quality = chosen.refit(data, values).ranker, chosen.quality
+    model, quality = chosen.refit(data).ranker, chosen.quality
     assert (model.name, quality.split) == ("blend", "time")
     assert quality.ndcg > 3 * quality.popular_ndcg
 

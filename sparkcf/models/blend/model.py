@@ -18,7 +18,7 @@ from sparkcf.data.histories import Split
 from sparkcf.data.memory import Memory, Shape
 from sparkcf.data.request import Request
 from sparkcf.data.storable import storable, stored
-from sparkcf.models.base import CITED, Lists, Scorer, Trainable, Trial, Tuned, dense_rows
+from sparkcf.models.base import CITED, Lists, Scorer, Trainable, Trial, Tuned
 from sparkcf.models.blend import listing, ranker, signals
 from sparkcf.models.blend.features import FEATURES, OF_ITEM, Events, Tables, Work, prior
 from sparkcf.models.blend.listing import CANDIDATES, Asked, Found, Net
@@ -228,7 +228,7 @@ class Blend(Trainable):
 
         return Scorer(tile)
 
-    def similarity(self, items: slice) -> tuple[ndarray, ndarray | None]:
+    def related(self, items: slice) -> sparse.csr_array:
         """What goes with an item, what follows it, and what is described alike. A new item has only the last."""
         own, content = self.signals, self.signals.content
         indptr = own.indptr[items.start : items.stop + 1]
@@ -237,7 +237,7 @@ class Blend(Trainable):
         together = sparse.csr_array(
             (values, own.columns[entries], indptr - indptr[0]), (len(indptr) - 1, self.stats.items)
         )
-        return dense_rows(together + 0.01 * (content.terms[items] @ content.leads), items.start)
+        return together + 0.01 * (content.terms[items] @ content.leads)
 
     def _examples(self, trial: Trial, modes: list[Repeats]) -> list[Examples]:
         """For each mode, the candidates of some users who came back, labelled by what they went on to want."""
@@ -265,14 +265,12 @@ class Blend(Trainable):
         filled = found.scores == 0
         hits = wanted.holds(np.arange(len(request))[:, None], found.items) & filled
         kept = hits.any(1)
-        return Examples(
-            request.histories.keys[kept], found.features[kept], filled[kept], hits[kept], np.ones(kept.sum())
-        )
+        return Examples(request.histories.keys[kept], found.features[kept], filled[kept], hits[kept])
 
 
 def _rankers(windows: list[list[Examples]], seed: int) -> Rankers:
     """From each window's examples without repeats, and perhaps with them."""
-    shapes = (0,), (0, CANDIDATES, FEATURES), (0, CANDIDATES), (0, CANDIDATES), (0,)
+    shapes = (0,), (0, CANDIDATES, FEATURES), (0, CANDIDATES), (0, CANDIDATES)
     by_mode = list(zip(*windows, strict=True)) or [(Examples(*map(np.zeros, shapes)),)]
     fitted = [ranker.fit(Examples.joined(list(parts)), prior(), seed) for parts in by_mode]
     launches = sum(np.count_nonzero((part.features[:, :, IS_NEW] * part.wanted).any(1)) for part in by_mode[0])

@@ -23,7 +23,6 @@ class Examples(NamedTuple):
     features: ndarray  # (lists, candidates, features) float32
     filled: ndarray  # (lists, candidates) whether there is a candidate in the place
     wanted: ndarray  # (lists, candidates)
-    weights: ndarray  # (lists,)
 
     @classmethod
     def joined(cls, parts: list["Examples"]) -> "Examples":
@@ -96,8 +95,7 @@ def _descend(
 ) -> None:
     count = len(examples.keys)
     offsets = np.where(examples.filled, examples.features @ prior, np.float32(-1e9))
-    weights = examples.weights / examples.weights.mean()
-    targets = (examples.wanted * (weights / examples.wanted.sum(1))[:, None]).astype(np.float32)
+    targets = (examples.wanted / examples.wanted.sum(1, keepdims=True)).astype(np.float32)
     steps = int(np.clip(EPOCHS * count // BATCH, *STEPS))
     order = np.concatenate([rng.permutation(count) for _ in range(steps * BATCH // count + 1)])
     means, squares = ([np.zeros_like(part) for part in parameters] for _ in range(2))

@@ -120,16 +120,18 @@ def _solved(blocks: Blocks[Sequences], head: ndarray, stats: Stats) -> tuple[spa
     slots[head] = np.arange(size)
     precision = np.dtype(np.float64 if size <= EXACT_HEAD else np.float32)
 
-    def sums(block: Sequences) -> Sums:
-        own = slots[block.items]
-        taken = block.last & (own >= 0)
-        x = (block.strengths * np.sqrt(block.recency))[taken].astype(precision)
-        matrix = sparse.csr_array((x, own[taken], offsets(taken)[block.indptr]), (len(block.indptr) - 1, size))
-        half, cross = np.zeros((size, size), precision), np.zeros((size, size), precision)
-        sequences.context_sums(block.indptr, own, block.recency, half, cross)
-        return packed_gram(matrix), half, cross
+    def sums(run: Iterable[Sequences]) -> Sums:
+        gram, half, cross = None, np.zeros((size, size), precision), np.zeros((size, size), precision)
+        for block in run:
+            own = slots[block.items]
+            taken = block.last & (own >= 0)
+            x = (block.strengths * np.sqrt(block.recency))[taken].astype(precision)
+            matrix = sparse.csr_array((x, own[taken], offsets(taken)[block.indptr]), (len(block.indptr) - 1, size))
+            gram = packed_gram(matrix, gram)
+            sequences.context_sums(block.indptr, own, block.recency, half, cross)
+        return gram, half, cross
 
-    totals = blocks.sum(sums, 5 * precision.itemsize * size**2 // 2)
+    totals = blocks.fold(sums, 5 * precision.itemsize * size**2 // 2)
     gram, half, cross = (total.astype(np.float32, copy=False) for total in totals)
     l2 = first_l2(stats.ratings, stats.active_items)
     taste = _pruned(solve(gram, TASTE_L2 * l2), head, stats.items, KEEP_TASTE)
@@ -160,15 +162,15 @@ def _follows(blocks: Blocks[Sequences], sums: ndarray, by_age: ndarray, items: i
     share = FOLLOWS_EVENTS / max(1, by_age[0])  # where too many events are equally recent, only some users count
     keep = int(np.clip(FOLLOWS_ENTRIES // max(1, int(np.count_nonzero(sums[0]))), 5, KEEP_FOLLOWS))
 
-    def shard_rows(shard: int, everything: Iterable[Sequences]) -> Sums:
-        parts = []
-        for block in everything:
-            recent = (block.ages <= oldest) & (uniform(block.keys, "follows") < share).repeat(np.diff(block.indptr))
-            parts.append((np.diff(offsets(recent)[block.indptr]), block.items[recent], block.recency[recent]))
-        rows = np.flatnonzero(sums[0])[shard::SHARDS]
-        return (_rows(rows, *sequences.following(parts, rows, sums, keep), items),)
+    def latest(block: Sequences) -> tuple[ndarray, ndarray, ndarray]:
+        recent = (block.ages <= oldest) & (uniform(block.keys, "follows") < share).repeat(np.diff(block.indptr))
+        return np.diff(offsets(recent)[block.indptr]), block.items[recent], block.recency[recent]
 
-    return sparse.csr_array(blocks.shards(shard_rows, SHARDS)[0])
+    def shard_rows(shard: int, parts: Iterable[tuple[ndarray, ndarray, ndarray]]) -> Sums:
+        rows = np.flatnonzero(sums[0])[shard::SHARDS]
+        return (_rows(rows, *sequences.following(list(parts), rows, sums, keep), items),)
+
+    return sparse.csr_array(blocks.map(latest).shards(shard_rows, SHARDS)[0])
 
 
 def _merged(operators: list[sparse.csr_array]) -> tuple[ndarray, ndarray, ndarray]:

@@ -1,7 +1,7 @@
 """`ease`: EASE (Steck, WWW 2019), exact on the most rated items and to first order beyond them."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,6 +11,7 @@ from numpy import ndarray
 from scipy import linalg, sparse
 
 from sparkcf.config import EaseSettings
+from sparkcf.data.blocks import Sums
 from sparkcf.data.dataset import Dataset
 from sparkcf.data.matrix import Matrix
 from sparkcf.data.memory import Memory, Shape
@@ -18,7 +19,7 @@ from sparkcf.data.request import Request
 from sparkcf.data.stats import Stats
 from sparkcf.data.storable import stored
 from sparkcf.errors import SparkcfError
-from sparkcf.models.base import CITED, Scorer, Trainable, Trial, Tuned, dense_rows
+from sparkcf.models.base import CITED, Scorer, Trainable, Trial, Tuned
 from sparkcf.models.ease import tail
 from sparkcf.numerics.compiled import frozen
 from sparkcf.numerics.effects import through_matrix
@@ -30,10 +31,12 @@ log = logging.getLogger("sparkcf")
 
 DENSE_ITEMS = 10_000  # the dense solve costs the cube of this
 TRIAL_ITEMS = 4_096  # and a trial repeats it for each λ
+DENSE_SHARE = 0.9  # of the ratings; items past those that hold so many gain next to nothing from the dense solve
 TRIAL_SHARE = 0.8  # of the ratings; where those items hold more, a trial leaves the others out
 HEAD_WEIGHTS = 3_000_000  # weights kept from the dense solve
 DENSE_SCORING = 4_096  # up to this many items, B is scored as a dense array
 L2_STEP, L2_STEPS = 2.5, 6
+L2_POWER = 0.6  # the best λ grows as this power of the ratings of an item
 
 
 def strengths(block: Matrix, stats: Stats) -> ndarray:
@@ -76,44 +79,57 @@ def solve(gram: ndarray, l2: float) -> ndarray:
 class Ease(Trainable):
     name = "ease"
     smaller = "lower ease.dense_items"
+    tunes_on_sample = True
 
     l2: float = stored("l2")
     weights: sparse.csr_array = stored("weights")  # (m, m) B, pruned
 
     @classmethod
     def tune(cls, trial: Trial, settings: EaseSettings) -> Tuned:
-        data = trial.past
+        """λ is that of the whole input throughout. A sample is solved at what it comes to there."""
+        data, scale = trial.past, trial.share**L2_POWER
         head = _most_rated(data, min(TRIAL_ITEMS, cls._dense_items(data.shape, settings, data.memory)))
-        at = cls._solver(data, head)
-        model = at(settings.l2) if settings.l2 else _climb(at, first_l2(data.stats.ratings, data.stats.items), trial)
-        telling = data.stats.counts[head].sum() < TRIAL_SHARE * data.stats.ratings
-        return Tuned(settings.model_copy(update={"l2": model.l2}), model._with_tail(data, head) if telling else model)
+        solver = cls._solver(data, head)
+
+        def at(l2: float) -> Ease:
+            return replace(solver(scale * l2), l2=l2)
+
+        first = first_l2(data.stats.ratings, data.stats.items) / scale
+        model = at(settings.l2) if settings.l2 else _climb(at, first, trial)
+        if data.stats.counts[head].sum() < TRIAL_SHARE * data.stats.ratings:
+            model = model._with_tail(data, head, scale * model.l2)
+        return Tuned(settings.model_copy(update={"l2": model.l2}), model)
 
     @classmethod
     def fit(cls, data: Dataset, parameters: EaseSettings, earlier: Self | None = None) -> Self:
         size = cls._dense_items(data.shape, parameters, data.memory)
-        if size < cls._dense_items(data.shape, parameters, Memory.unlimited()):
+        wanted = min(data.stats.items, parameters.dense_items or _worth_solving(data.stats))
+        if size < wanted:
             log.warning("Memory holds ease's exact solve to %d items; with more, its lists would be better", size)
-        head = _most_rated(data, size)
-        return cls._solver(data, head)(parameters.l2 or first_l2(data.stats.ratings, data.stats.items))._with_tail(
-            data, head
-        )
+        head = _most_rated(data, min(size, wanted))
+        l2 = parameters.l2 or first_l2(data.stats.ratings, data.stats.items)
+        return cls._solver(data, head)(l2)._with_tail(data, head, l2)
 
     @classmethod
     def _solver(cls, data: Dataset, head: ndarray) -> Callable[[float], Self]:
         """After one pass, the model for any λ, with weights among the `head` items alone."""
         stats = data.stats
-        (gram,) = data.sum(
-            lambda block: (packed_gram(block.sparse(strengths(block, stats))[:, head]),), 2 * len(head) ** 2
-        )
+
+        def products(blocks: Iterable[Matrix]) -> Sums:
+            gram = None
+            for block in blocks:
+                gram = packed_gram(block.sparse(strengths(block, stats))[:, head], gram)
+            return (gram,)
+
+        (gram,) = data.fold(products, 2 * len(head) ** 2)
         return lambda l2: cls(stats=stats, l2=l2, weights=_pruned(solve(gram, l2), head, stats.items))
 
-    def _with_tail(self, data: Dataset, head: ndarray) -> Self:
+    def _with_tail(self, data: Dataset, head: ndarray, l2: float) -> Self:
         stats = self.stats
         if len(head) == stats.items:
             return self
         return replace(
-            self, weights=tail.with_tail(self.weights, head, data, lambda block: strengths(block, stats), self.l2)
+            self, weights=tail.with_tail(self.weights, head, data, lambda block: strengths(block, stats), l2)
         )
 
     @classmethod
@@ -171,13 +187,18 @@ class Ease(Trainable):
         block = request.matrix
         return through_matrix(self._x(block), self.stats.liked(block.values), self._entries, items, CITED)
 
-    def similarity(self, items: slice) -> tuple[ndarray, ndarray | None]:
-        return dense_rows(self.weights[items], items.start)
+    def related(self, items: slice) -> sparse.csr_array:
+        return self.weights[items]
 
 
 def first_l2(ratings: int, items: int) -> float:
     """A λ that suits most inputs of this density."""
-    return float(15 * (max(1, ratings) / max(1, items)) ** 0.6)
+    return float(15 * (max(1, ratings) / max(1, items)) ** L2_POWER)
+
+
+def _worth_solving(stats: Stats) -> int:
+    holding_most = np.searchsorted(np.sort(stats.counts)[::-1].cumsum(), DENSE_SHARE * stats.ratings) + 1
+    return int(np.clip(holding_most, TRIAL_ITEMS, DENSE_ITEMS))
 
 
 def _most_rated(data: Dataset, count: int) -> ndarray:
@@ -206,7 +227,7 @@ def _climb(at: Callable[[float], Any], first: float, trial: Trial) -> Any:
 
 def _pruned(weights: ndarray, head: ndarray, items: int) -> sparse.csr_array:
     """The largest weights of each row, at their places in the whole catalogue."""
-    keep = HEAD_WEIGHTS // len(head)
+    keep = HEAD_WEIGHTS // max(len(head), min(items, DENSE_ITEMS))
     parts = []
     for span in spans(len(head), len(head), TILE // 8):
         sizes = np.abs(weights[span])

@@ -38,16 +38,19 @@ def with_tail(
 
     share = min(1.0, ENTRIES / max(1, data.stats.ratings))
 
-    def shard_rows(shard: int, blocks: Iterable[Matrix]) -> Sums:
+    def sample_of(block: Matrix) -> tuple[ndarray, ...]:
+        totals, users = block.column_sums(strengths(block)), sampled(block.keys, share)
+        block = block.take(users[block.counts[users] <= LONGEST_HISTORY])
+        x, inside, rated = strengths(block), in_head[block.items], np.flatnonzero(totals)
+        order = np.argsort(2 * block.rows + inside, kind="stable")  # each user's tail items first
+        trust = 1 / (share * (l2 + block.row_sums(x**2)))
+        return rated, totals[rated], block.counts, block.items[order], x[order], block.row_sums(~inside), trust
+
+    def shard_rows(shard: int, samples: Iterable[tuple[ndarray, ...]]) -> Sums:
         parts, totals = [], np.zeros(items)
-        for block in blocks:
-            totals += block.column_sums(strengths(block)) if shard == 0 else 0
-            users = sampled(block.keys, share)
-            block = block.take(users[block.counts[users] <= LONGEST_HISTORY])
-            x, inside = strengths(block), in_head[block.items]
-            order = np.argsort(2 * block.rows + inside, kind="stable")  # each user's tail items first
-            trust = 1 / (share * (l2 + block.row_sums(x**2)))
-            parts.append((block.counts, block.items[order], x[order], block.row_sums(~inside), trust))
+        for rated, sums, *part in samples:
+            totals[rated] += sums * (shard == 0)
+            parts.append(part)
         counts, labels, x, outside, trust = (np.concatenate(column) for column in zip(*parts, strict=True))
         del parts
         entries, own = Entries(offsets(counts), labels, x).frozen(), np.arange(shard, items, SHARDS, dtype=np.int32)
@@ -57,7 +60,7 @@ def with_tail(
         cells = own.repeat((values > 0).sum(1)), columns[values > 0]
         return sparse.csr_array((values[values > 0], cells), (items, items)), totals
 
-    tail, totals = data.shards(shard_rows, SHARDS)
+    tail, totals = data.matrices.map(sample_of).shards(shard_rows, SHARDS)
     unexplained = np.maximum(totals - totals @ weights, LEAST_SHARE * totals)
     tail.data *= np.minimum(1, unexplained / np.maximum(totals @ tail, 1e-12))[tail.indices]
     return weights + tail

@@ -139,8 +139,8 @@ def _moments(squares: ndarray, places: ndarray, prior_precision: ndarray, shift:
 def _invert(squares: ndarray, places: ndarray, prior_precision: ndarray, shift: ndarray, found: ndarray) -> None:
     """Gauss-Jordan sweeps on the upper triangle, which end at −P⁻¹. `LANES` systems stand side by side in vectors."""
     size = len(places)
-    cells, pivots = np.empty((size, size, LANES)), np.empty((size, LANES))
-    scale, factor, means = np.empty(LANES), np.empty(LANES), np.empty(size)
+    cells, pivots = np.empty((size, size, LANES), found.dtype), np.empty((size, LANES), found.dtype)
+    scale, factor, means = np.empty(LANES, found.dtype), np.empty(LANES, found.dtype), np.empty(size)
     for first in range(0, len(shift), LANES):
         for lane in range(LANES):
             own = squares[min(first + lane, len(shift) - 1)]

@@ -43,14 +43,15 @@ NOISE_DAMPING = 50  # an item's own noise counts as much as the common one from 
 MIN_NOISE = 1e-4
 OVERSHOOT, PLAIN_STEPS = 0.6, 3  # after the first steps, items move this much further than the step says
 SETTLED = 4e-5  # converged: two steps in a row move predictions by less than this share of the noise variance
-STEADY = 5_000_000  # ratings, from which one such step is no fluke
 IMMATERIAL = 1.5  # or, on a small input, by less than this many ratings' noise in all
+STEADY, NEAR = 5_000_000, 1.5e-4  # from so many ratings, and on a sample of more, one step below this share will do
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ppca(Trainable):
     name = "ppca"
     smaller = "lower ppca.rank"
+    tunes_on_sample = True
 
     moments: ndarray = stored("moments")  # (m + 1, packed) float32 E[y yᵀ] of each item; the last is an unknown item's
     noise: ndarray = stored("noise")  # (m + 1,) σ² of each item
@@ -59,7 +60,11 @@ class Ppca(Trainable):
     steps: int = stored("steps", 0)
 
     @classmethod
-    def fit(cls, data: Dataset, parameters: PpcaSettings, earlier: Self | None = None) -> Self:
+    def tune(cls, trial: Trial, settings: PpcaSettings) -> Tuned:
+        return Tuned(settings, cls.fit(trial.past, settings, rough=trial.share < 1))
+
+    @classmethod
+    def fit(cls, data: Dataset, parameters: PpcaSettings, earlier: Self | None = None, rough: bool = False) -> Self:
         stats, rank = data.stats, earlier.rank if earlier else cls.rank_for(data.shape, parameters, data.memory)
         if earlier is None:
             if rank < cls.rank_for(data.shape, parameters, Memory.unlimited()):
@@ -73,13 +78,11 @@ class Ppca(Trainable):
         else:
             model, features = replace(earlier, stats=stats, steps=0), ppca_start.item_features(data, data.seed)
             prior = model._item_prior(features)
-        calm, enough = 0, 1 if stats.ratings > STEADY else 2
+        rough |= stats.ratings > STEADY
+        calm, enough, small = (0, 1, NEAR) if rough else (0, 2, max(SETTLED, IMMATERIAL / stats.ratings))
         while calm < enough and model.steps < parameters.max_steps:
             model, moved = model._step(data, features, prior, OVERSHOOT * (model.steps >= PLAIN_STEPS))
-            prior, calm = (
-                model._item_prior(features),
-                calm + 1 if moved < max(SETTLED, IMMATERIAL / stats.ratings) else 0,
-            )
+            prior, calm = model._item_prior(features), calm + 1 if moved < small else 0
         log.info(
             "ppca at rank %d %s %d steps", rank, "converged in" if calm == enough else "stopped after", model.steps
         )
@@ -87,9 +90,11 @@ class Ppca(Trainable):
 
     def resume(self, trial: Trial, settings: PpcaSettings, places: ndarray) -> Tuned:
         """A new item starts as an unknown one. Each step finds the items anew, so what these arrays knew of the
-        held-out ratings soon fades."""
+        held-out ratings soon fades. A large input's trial takes too few steps for that, so it starts from nothing."""
         rows, basis = np.append(places, -1), np.where(places[:, None] < 0, 0, self.user_basis[places])
         carried = replace(self, moments=self.moments[rows], noise=self.noise[rows], user_basis=basis)
+        if trial.share < 1 or trial.past.stats.ratings > STEADY:
+            return replace(self.tune(trial, settings), start=carried)
         return Tuned(settings, self.fit(trial.past, settings, carried))
 
     def _step(self, data: Dataset, features: ndarray, prior: Prior, overshoot: float) -> tuple[Self, float]:

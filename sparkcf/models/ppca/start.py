@@ -61,7 +61,7 @@ def _item_features(stats: Stats, values: ndarray, vectors: ndarray) -> ndarray:
 
 
 def item_features(data: Dataset, seed: int) -> ndarray:
-    (pattern,), _ = _truncated_svds(data, [_item_pattern(data.stats)], seed)
+    (pattern,) = _truncated_svds(data, [_item_pattern(data.stats)], seed)
     return _item_features(data.stats, *pattern)
 
 
@@ -73,31 +73,29 @@ def start(data: Dataset, rank: int, seed: int) -> Start:
         return _residuals(block, stats) * damped[block.items] * block.spread((block.counts + DAMPING) ** -0.5)
 
     problems = [(user_pattern, by_item[1]), by_item, (scaled_residuals, rank)]
-    ((_, basis), pattern, (values, vectors)), noise = _truncated_svds(data, problems, seed)
+    (_, basis), pattern, (values, vectors) = _truncated_svds(data, problems, seed)
+    (squares,) = data.sum(lambda block: (float((_residuals(block, stats) ** 2).sum()),))
     means = np.column_stack([stats.item_biases / stats.unit, np.pad(vectors * values**0.25, ((0, 1), (0, 0)))])
-    return Start(basis, _item_features(stats, *pattern), means, noise)
+    return Start(basis, _item_features(stats, *pattern), means, squares / stats.ratings)
 
 
 def _residuals(block: Matrix, stats: Stats) -> ndarray:
     return (block.values - stats.baseline(block, block.rows, block.items)) / stats.unit
 
 
-def _truncated_svds(
-    data: Dataset, problems: list[tuple[Cells, int]], seed: int
-) -> tuple[list[tuple[ndarray, ndarray]], float]:
-    """Each matrix's squared singular values and right vectors, from shared passes; and the residuals' variance."""
+def _truncated_svds(data: Dataset, problems: list[tuple[Cells, int]], seed: int) -> list[tuple[ndarray, ndarray]]:
+    """Each matrix's squared singular values and right vectors, from shared passes."""
     stats, matrices = data.stats, [cells for cells, _ in problems]
     solvers = [BlockLanczos(stats.items, count, 1e-3, seed) for _, count in problems]
 
     def products(requests: list[ndarray], block: Matrix) -> Sums:
         cells = [matrix(block).astype(np.float32) for matrix in matrices]
-        images = [block.tdot(own, block.dot(own, request)) for own, request in zip(cells, requests, strict=True)]
-        return *images, float((_residuals(block, stats) ** 2).sum())
+        return tuple(block.tdot(own, block.dot(own, request)) for own, request in zip(cells, requests, strict=True))
 
     for _ in range(PASSES):
         requests = [np.ascontiguousarray(solver.request, np.float32) for solver in solvers]
-        *images, squares = data.sum(partial(products, requests), sum(request.nbytes for request in requests))
+        images = data.sum(partial(products, requests), sum(request.nbytes for request in requests))
         for solver, image in zip(solvers, images, strict=True):
             if image.shape[1]:
                 solver.feed(image.astype(float))
-    return [(solver.values, fix_signs(solver.vectors)) for solver in solvers], squares / stats.ratings
+    return [(solver.values, fix_signs(solver.vectors)) for solver in solvers]

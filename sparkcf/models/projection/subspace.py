@@ -33,6 +33,7 @@ from sparkcf.numerics.products import Entries
 from sparkcf.numerics.tiles import spans
 
 FIRST_SEARCH, LAST_SEARCH = 48, 384  # the search for k doubles from the first to the last while the error still falls
+WORTH_DOUBLING = 0.0005  # the share of the error that the last doubling must have taken off
 
 S = TypeVar("S", bound="Subspace")
 
@@ -175,6 +176,7 @@ def search_rank(trial: Trial, fit: Callable[[int, ndarray | None], S], given: in
         if given:
             return model, curve
         best, wider = int(curve[:, 1].argmin()) + 1 if model.rank else 0, min(most, 2 * rank)
-        if best < 0.8 * rank or wider == rank or wider > LAST_SEARCH or not footprint(items, wider).within(data.memory):
+        falling = best >= 0.8 * rank and curve[best - 1, 1] < (1 - WORTH_DOUBLING) * curve[(best - 1) // 2, 1]
+        if not falling or wider == rank or wider > LAST_SEARCH or not footprint(items, wider).within(data.memory):
             return model.truncated(best), curve
         rank, start = wider, model.components

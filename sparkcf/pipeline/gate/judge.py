@@ -43,6 +43,7 @@ class Gate:
 
     data: SparkDataset
     reading: Reading
+    judged: Metrics | None
 
     def __init__(self, job: Job) -> None:
         self.job, self.limits = job, job.settings.gate
@@ -67,25 +68,39 @@ class Gate:
 
     def check_quality(self) -> None:
         """After `check_input`: figures mean nothing side by side unless the inputs are alike."""
+        self.judged = self.job.record.metrics
+        self._stop_for(self._doubts_on(self.judged))
+
+    def doubts(self) -> bool:
+        """Whether `check_quality` would stop the run."""
+        return bool(self._doubts_on(self.job.record.metrics))
+
+    def _doubts_on(self, ours: Metrics | None) -> list[str]:
         if not self.applies:
-            return
-        ours, theirs = self.job.record.metrics, self.theirs
+            return []
         assert ours is not None
-        reasons = below_trivial(ours, self.limits)
+        reasons, theirs = below_trivial(ours, self.limits), self.theirs
         if theirs and theirs.record.metrics:
             same_likes = continuity.same_likes(self.reading, theirs.reading, theirs.ratings)
-            same_likes &= ours.split == theirs.record.metrics.split and not LIST_MEANING & self._newly_set(
-                theirs.record
-            )
+            same_likes &= ours.split == theirs.record.metrics.split
+            same_likes &= not LIST_MEANING & self._newly_set(theirs.record)
             reasons += below_live(ours, theirs.record.metrics, self.limits, same_likes=same_likes)
-        self._stop_for(reasons)
+        return reasons
+
+    @property
+    def had_larger_trial(self) -> bool:
+        """Whether this run's figures are from a sample, and the live run's from at least twice as many ratings."""
+        ours, theirs = self.job.record, self.theirs and self.theirs.record
+        if not (theirs and theirs.metrics and ours.metrics and ours.metrics.share < 1):
+            return False
+        return theirs.metrics.share * theirs.ratings >= 2 * ours.metrics.share * ours.ratings
 
     def check_again_if_replaced(self, current: Live | None) -> None:
         """Just before publishing, in case another run has become live meanwhile."""
         if (current and current.run) != (self.live and self.live.run):
             self.live = current
             self.check_input(self.data)
-            self.check_quality()
+            self._stop_for(self._doubts_on(self.judged))
 
     def _breaks_with(self, theirs: Comparison) -> list[str]:
         extent, before = Extent.of(self.job.record), Extent.of(theirs.record)

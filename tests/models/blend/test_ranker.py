@@ -34,7 +34,7 @@ def bent(seed, lists=600):
     features = np.random.default_rng(seed).normal([50, 0, 7], [10, 1, 0], (lists, 8, 3)).astype(np.float32)
     distances = np.abs(features[:, :, 0] - 50)
     wanted = distances == distances.min(1, keepdims=True)
-    return Examples(np.arange(lists), features, np.ones_like(wanted), wanted, np.ones(lists))
+    return Examples(np.arange(lists), features, np.ones_like(wanted), wanted)
 
 
 def test_it_learns_what_is_not_linear_and_ignores_what_never_varied():

@@ -156,6 +156,27 @@ class Benchmark:
         once = replace(self, repeats=1)
         yield from once.nights("100M ratings", self.synthetic(synthetic.HUNDRED_M), "validation")
 
+    def wide(self) -> Iterator[Row]:
+        usual, wide = (
+            self.sparkcf("run", synthetic_events.generate(size, self.folder) / "train", "--store", self.fresh("wide"))
+            for size in (synthetic_events.TEN_M_EVENTS, synthetic_events.WIDE)
+        )
+        work = "`run`, 30M timed events on a million items"
+        yield Row(work, wide.seconds, "10M on 100,000", usual.seconds, _peaks(wide, usual))
+
+    def calls(self) -> Iterator[Row]:
+        small, large = (
+            processes.run("benchmarks.calls", synthetic_events.generate(size, self.folder, seed=1)).output
+            for size in (synthetic_events.SMALL_SHOP, synthetic_events.LARGE_SHOP)
+        )
+        for call, seconds in large.items():
+            yield Row(f"{call}, 3M events as CSV", seconds, "100,000 events", small[call])
+
+    def connect(self) -> Iterator[Row]:
+        found = processes.run("benchmarks.connect", self.synthetic(synthetic.TEN_M) / "train").output
+        work = "`run` through Spark Connect, 10M ratings, on S3"
+        yield Row(work, found["connect"]["seconds"], "classic Spark, on S3", found["classic"]["seconds"])
+
     def online(self) -> Iterator[Row]:
         if path := self.public("ml-1m"):
             stores = [self.fresh(name) for name in ("projection", "ppca", "ease", "blend")]
@@ -222,6 +243,9 @@ SECTIONS = (
     "join",
     "command",
     "events",
+    "wide",
+    "calls",
+    "connect",
     "online",
     "serving",
     "reading",

@@ -10,6 +10,8 @@ from numpy import ndarray
 from benchmarks.synthetic import Size
 
 TEN_M_EVENTS = Size("10M-events", 200_000, 100_000, 10_000_000)
+WIDE = Size("30M-events", 600_000, 1_000_000, 30_000_000)
+SMALL_SHOP, LARGE_SHOP = Size("100K-events", 4_000, 2_000, 100_000), Size("3M-events", 120_000, 300_000, 3_000_000)
 
 START, DAYS, WEEKS = 1_700_000_000, 364, 52
 DEPARTMENTS, SUCCESSORS = 200, 3

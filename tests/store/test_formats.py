@@ -12,15 +12,19 @@ from sparkcf.store.tables import Store
 from tests.support import table
 
 
-@pytest.fixture(params=[1], ids="format-{}".format)
+@pytest.fixture(params=[1, 2], ids="format-{}".format)
 def old(request, tmp_path):
     """A folder with `store`, which keeps a run of each model under that model's name, `ratings.csv` and the answers."""
     shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.zip"), tmp_path)
     return tmp_path
 
 
+def answers_in(folder):
+    return json.loads((folder / "answers.json").read_text())
+
+
 def check_answers(model, folder):
-    answers = json.loads((folder / "answers.json").read_text())
+    answers = answers_in(folder)
     expected = answers["runs"][model.run_id]
     found = model.recommend(answers["history"], 3)
     assert [item for item, _ in found] == [item for item, _ in expected["recommend"]]
@@ -35,10 +39,19 @@ def test_the_live_run_gives_the_answers_that_it_gave(old):
     check_answers(model, old)
 
 
+@pytest.mark.parametrize("old", [2], indirect=True)
+def test_its_rules_and_its_catalogue_still_hold(old):
+    """i14 was withdrawn, and the user `gone` forgotten."""
+    model = sparkcf.load(old / "store")
+    assert {item for item, _ in model.recommend(["i01"], 15, where={"shelf": "s2"})} == {"i02", "i05", "i08", "i11"}
+    assert model.recommend(user="gone").source == "fallback"
+    assert model.recommend(user="u000").source == "model"
+
+
 def test_every_kept_run_opens_on_spark(spark, old):
     store = Store(spark, str(old / "store"))
     kept = reader.require_live(store).kept
-    assert len(kept) == 7
+    assert sorted(run.run_id for run in kept) == sorted(answers_in(old)["runs"])
     for run in kept:
         stored, users = models.load(store, run)
         saved = stored.saved
@@ -48,7 +61,7 @@ def test_every_kept_run_opens_on_spark(spark, old):
 @pytest.mark.slow
 def test_it_rolls_back_to_every_kept_run_and_takes_a_new_one(cli, old):
     store = old / "store"
-    for name in ("ease", "projection", "neighbours", "pearson", "svd", "popular"):
+    for name in sorted(answers_in(old)["runs"].keys() - {"ppca"}):
         cli("rollback", name, "--store", store)
         check_answers(sparkcf.load(store), old)
         lists = table(store, "recommendations")

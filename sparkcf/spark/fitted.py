@@ -90,7 +90,7 @@ class Fitted:
 
     def _held(self, rows: int) -> Held | None:
         """The users' blocks, if the driver holds them and can make so many rows of output itself."""
-        if not (isinstance(self.cached, Held) and self.memory):
+        if not (isinstance(self.cached, Held) and isinstance(self.user_table, pa.Table) and self.memory):
             return None
         user, item = (ids.nbytes / len(ids) for ids in (self.user_table["user"], self.catalogue.ids))
         return self.cached if self.memory.can_hold(int(rows * (ROW_BYTES + user + (1 + CITED) * item))) else None

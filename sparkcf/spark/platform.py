@@ -54,7 +54,9 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     """A DataFrame of the table's rows, in their order."""
     schema = from_arrow_schema(table.schema)
     if hasattr(DataFrame, "toArrow"):
-        return spark.createDataFrame(table, None if len(table) else schema)  # Connect infers nothing from no rows
+        if not len(table):  # Connect infers no schema from no rows, and classic Spark fails on a column of no chunks
+            return spark.createDataFrame(table.schema.empty_table(), schema)
+        return spark.createDataFrame(table)
     table = table.cast(to_arrow_schema(schema), safe=False)  # only nanoseconds are lost
     # Through pandas, NaN would become null, and each list a Python object.
     from pyspark.sql.pandas.serializers import ArrowStreamSerializer

@@ -95,16 +95,16 @@ class Scoring:
         return self.apply(Stream(asking, decode), answer).rows(list, columns)
 
     def recommendations(
-        self, users: Spread, user_type: DataType, n: int, allowed: ndarray | None, repeats: Repeats = "exclude"
+        self, users: Stream | Held, user_type: DataType, n: int, allowed: ndarray | None, repeats: Repeats = "exclude"
     ) -> Rows:
         ids, uncited = self.catalogue.ids, self.uncited
         columns = schema(user=user_type, **list_columns(self.item_type))
 
         def answer(model: Model, request: Request) -> list[Any]:
-            found = list_rows(lists.recommend(model, request, n, allowed, repeats, explain=True), ids, uncited)
-            return [request.histories.users.take(found[0]), *found[1]]
+            rows, values = list_rows(lists.recommend(model, request, n, allowed, repeats, explain=True), ids, uncited)
+            return [request.histories.users.take(rows), *values]
 
-        return self.apply(self._pieces(users, min(n, len(ids))), answer).rows(list, columns)
+        return self.apply(self._pieces(cast(Any, users), min(n, len(ids))), answer).rows(list, columns)
 
     def carousels(self, users: Stream, user_type: DataType, n: int, by: Carousels, repeats: Repeats) -> DataFrame:
         ids, names, groups = self.catalogue.ids, pa.array(list(by.groups)), list(by.groups.values())

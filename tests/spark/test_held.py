@@ -58,6 +58,12 @@ def test_a_large_table_reaches_spark_in_pieces(spark, monkeypatch):
     assert_df_equality(rows.as_frame(spark, given), platform.from_arrow(spark, given))
 
 
+def test_a_table_of_no_rows_reaches_spark_with_its_types(spark):
+    given = pa.table({"user": ["a"], "time": pa.array([0], pa.timestamp("us", "UTC"))})
+    frame = rows.as_frame(spark, given.slice(0, 0))
+    assert (frame.dtypes, frame.count()) == ([("user", "string"), ("time", "timestamp")], 0)
+
+
 def test_a_run_in_the_driver_writes_the_tables_of_a_run_on_spark(spark, ratings, tmp_path, monkeypatch):
     monkeypatch.setattr(held, "ONE_BLOCK", 0)
     stores = tmp_path / "driver", tmp_path / "spark"

@@ -39,11 +39,11 @@ def _stages(job: Job, cached: ExitStack) -> Outcome:
 def _tuned_and_judged(job: Job, prepared: fitting.Prepared, gate: Gate) -> Selection:
     """Neither old choices nor a smaller trial than the live run's must be what stops a run."""
     record, selected = job.record, fitting.tune(job, prepared)
-    if record.choice and record.choice.reused and gate.doubts():
-        selected = fitting.tune(job, prepared, afresh=True)
+    if (doubts := gate.doubts()) and record.choice and record.choice.reused:
+        selected, doubts = fitting.tune(job, prepared, afresh=True), gate.doubts()
     of_sample = record.metrics
-    if gate.had_larger_trial and gate.doubts():
-        selected = fitting.tune(job, prepared, afresh=True, whole=True)
-    gate.check_quality()
+    if doubts and gate.had_larger_trial:
+        selected, doubts = fitting.tune(job, prepared, afresh=True, whole=True), gate.doubts()
+    gate.stop_for(doubts)
     record.metrics = of_sample  # the next run's trial is on a sample again, and is compared with this one's
     return selected

@@ -62,18 +62,14 @@ class Gate:
             return
         self.theirs = self._compare(self.live) if self.live else None
         reasons = self._breaks_with(self.theirs) if self.theirs else []
-        self._stop_for(
+        self.stop_for(
             reasons + continuity.too_old(record.period, record.unchanged_since, datetime.now(UTC), self.limits)
         )
 
-    def check_quality(self) -> None:
-        """After `check_input`: figures mean nothing side by side unless the inputs are alike."""
+    def doubts(self) -> list[str]:
+        """On the run's quality. After `check_input`: figures mean nothing side by side unless the inputs are alike."""
         self.judged = self.job.record.metrics
-        self._stop_for(self._doubts_on(self.judged))
-
-    def doubts(self) -> bool:
-        """Whether `check_quality` would stop the run."""
-        return bool(self._doubts_on(self.job.record.metrics))
+        return self._doubts_on(self.judged)
 
     def _doubts_on(self, ours: Metrics | None) -> list[str]:
         if not self.applies:
@@ -100,7 +96,7 @@ class Gate:
         if (current and current.run) != (self.live and self.live.run):
             self.live = current
             self.check_input(self.data)
-            self._stop_for(self._doubts_on(self.judged))
+            self.stop_for(self._doubts_on(self.judged))
 
     def _breaks_with(self, theirs: Comparison) -> list[str]:
         extent, before = Extent.of(self.job.record), Extent.of(theirs.record)
@@ -157,7 +153,7 @@ class Gate:
         if record.unchanged_since:
             log.warning("The input is unchanged since %s.", stamp(record.unchanged_since))
 
-    def _stop_for(self, reasons: list[str]) -> None:
+    def stop_for(self, reasons: list[str]) -> None:
         if reasons:
             stays = f"Run {self.live.run.run_id} stays live." if self.live else "Nothing was published."
             raise GateError(

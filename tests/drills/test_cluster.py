@@ -20,7 +20,8 @@ def test_killing_a_worker_during_the_fit_changes_nothing(tmp_path):
 
     def submit(store):
         job = (ROOT / "jobs" / "nightly.py", source, "--store", tmp_path / store, "--model", "ppca")
-        return launch(CLUSTER, "submit", *job, env=env, cwd=tmp_path)
+        # So small an input would otherwise be fitted in the driver.
+        return launch(CLUSTER, "submit", *job, "--set", "spark.partitions=4", env=env, cwd=tmp_path)
 
     run(CLUSTER, "start", env=env)
     try:

@@ -31,8 +31,8 @@ def test_sigkill_anywhere_leaves_whole_tables_and_a_retry_succeeds(spark, rating
     # Just after each commit; then part-way from one to the next, inside a write; then while starting and reading.
     points = (
         [(count, 0) for count in range(1, total + 1)]
-        + [(count, 0.3) for count in (1, 3, 6, 7)]
-        + [(0, s) for s in (1, 4, 8, 12)]
+        + [(count, 0.02) for count in (1, 3, 6, 7)]
+        + [(0, s) for s in (1, 3, 6, 9)]
     )
     assert len(points) >= 20
     for number, (count, delay) in enumerate(points):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import sparkcf
+from sparkcf.models.blend import model as blend
 from sparkcf.pipeline import reuse
 from sparkcf.pipeline.gate import judge
 from sparkcf.tuning import selection
@@ -28,12 +29,18 @@ def test_carried_arrays_follow_their_items_and_do_not_flatter_the_held_out_error
     assert tried(local(matrix), Earlier(models, np.r_[[-1] * 5, :55])).quality.error_ratio > 0.99
 
 
-def test_blend_keeps_its_rankers_and_is_judged_with_those_that_never_saw_the_last_window():
+def test_a_large_blend_keeps_its_rankers_and_is_judged_with_those_that_never_saw_the_last_window(monkeypatch):
     rows, model = timed.usual()
-    data = timed.dataset(rows, catalogue=timed.details())
-    resumed = tried(data, Earlier(selection.Models(model, None), np.arange(timed.ITEMS)))
-    assert resumed.refit(data).ranker.rankers is model.rankers
-    assert resumed.quality == tried(data).quality
+    data, earlier = (
+        timed.dataset(rows, catalogue=timed.details()),
+        Earlier(selection.Models(model, None), np.arange(timed.ITEMS)),
+    )
+    small = tried(data, earlier)
+    assert small.refit(data).ranker.rankers is not model.rankers
+    monkeypatch.setattr(blend, "MANY_RETURNING", 0)
+    large = tried(data, earlier)
+    assert large.refit(data).ranker.rankers is model.rankers
+    assert large.quality == small.quality
 
 
 @pytest.mark.slow

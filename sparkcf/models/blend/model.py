@@ -28,6 +28,7 @@ from sparkcf.numerics.compiled import frozen
 from sparkcf.numerics.linalg import GRAM_TILE
 
 WINDOW_USERS = 5_000  # whose lists the ranker learns from, in each window
+MANY_RETURNING = 10_000  # users, from which two windows are enough, and a later run keeps the rankers
 FEW_REPEATS = 0.01  # below this share of the events, lists with repeats get no ranker of their own
 FEW_LAUNCHES = 10  # lists in which a new item was wanted, below which the backtest cannot judge new items
 MOSTLY_UNSOLD = 0.2  # a catalogue with more items that have no events holds dead stock, not launches
@@ -68,7 +69,7 @@ class Blend(Trainable):
         modes: list[Repeats] = ["exclude", "include"][: 1 + (trial.past.stats.repeat_share >= FEW_REPEATS)]  # type: ignore[assignment]
         model = cls.fit(trial.past, None)
         windows = [model._examples(trial, modes)]
-        earlier = islice(trial.earlier(), 1 if trial.returning_users >= 2 * WINDOW_USERS else None)
+        earlier = islice(trial.earlier(), 1 if trial.returning_users >= MANY_RETURNING else None)
         windows += [cls.fit(window.past, None)._examples(window, modes) for window in earlier]
         held_back = _rankers(windows[1:], trial.past.seed)
         return Tuned(
@@ -76,7 +77,9 @@ class Blend(Trainable):
         )
 
     def resume(self, trial: Trial, settings: None, places: ndarray) -> Tuned:
-        """The rankers know no items, only features."""
+        """The rankers know no items, only features. A small shop's backtest is cheap, and gains from each day."""
+        if trial.returning_users < MANY_RETURNING:
+            return self.tune(trial, settings)
         return Tuned(self.rankers, self.fit(trial.past, self.rankers.held_back))
 
     @classmethod

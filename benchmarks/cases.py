@@ -122,7 +122,7 @@ def ours(spark: SparkSession, folder: str, target: float, repeats: int) -> Figur
         ("ppca", "ppca", {"ppca.rank": 20}),
         ("projection", "projection", {"projection.rank": 20}),
     ):
-        seconds, fitted = timed_fit(rows, name, values, repeats if name == "ppca" else 1)
+        seconds, fitted = timed_fit(rows, name, values, repeats)
         lists = timed(lambda: drain(fitted.recommendations(10)), repeats)[0] if case == name else None  # noqa: B023
         figures[case] = {"fit": seconds, "test": our_rmse(fitted, test), "lists": lists}
         figures[case]["steps"] = getattr(fitted.models.ranker, "steps", None)

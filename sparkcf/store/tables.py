@@ -84,7 +84,7 @@ class Table:
 
     def read(self) -> DataFrame | None:
         """The table's present version. Unpinned, each action on a frame would see whatever is the latest by then."""
-        return None if self.schema() is None else self._backend.read(self.version())
+        return None if (version := self.version()) < 0 else self._backend.read(version)
 
     def _foreign(self, what: str) -> ForeignError:
         return ForeignError(f"{shown(self.path)} holds {what}, and is left as it is. Move it, or choose another place.")
